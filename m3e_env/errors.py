@@ -1,0 +1,42 @@
+"""How the project tells a user that something is wrong, or worth knowing."""
+
+import difflib
+import functools
+import importlib
+import logging
+from collections.abc import Iterable
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input. The message names the file, line or argument, and the fix."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional dependency is not installed."""
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """The error for a mistyped name, with the nearest known one."""
+    known = {choice.lower(): choice for choice in choices}
+    shown = repr(name)[:80]
+    nearest = difflib.get_close_matches(str(name)[:80].lower(), known, n=1, cutoff=0.5)
+    hint = f" Did you mean {known[nearest[0]]!r}?" if nearest else ""
+    listing = f" Choose from: {', '.join(known.values())}." if len(known) <= 60 else ""
+    return InputError(f"unknown {kind} {shown}.{hint}{listing}")
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    """Import an optional dependency, or say in one line how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {module}: run pip install ".[{extra}]" in your M3E checkout'
+        ) from error
+
+
+@functools.cache
+def notify(message: str) -> None:
+    """Log a notice once a process. Without a logging set-up it goes to standard error."""
+    logging.getLogger("m3e").warning("note: %s", message)

@@ -1,0 +1,164 @@
+"""Scoring genomes: a core and a priority for each job."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from m3e_env.compiled import kernel
+from m3e_env.errors import InputError
+from m3e_env.scoring import Floats, Ints, Problem, Scratch, new_scratch, score
+
+
+class SortSpace(NamedTuple):
+    order: Ints
+    spare: Ints
+    bucket_starts: NDArray[np.uint32]
+
+
+class GenomeScorer:
+    """Checks and scores batches of genomes on one problem. Not for two threads at once."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._problem = problem
+        jobs, cores = problem.latency.shape
+        self._scratch = new_scratch(jobs, cores)
+        self._sort_space = new_sort_space(jobs)
+
+    def __call__(self, cores: Ints, priorities: Floats) -> Floats:
+        """The values of arrays from `as_genomes`."""
+        values = np.empty(len(cores))
+        bad_row = _score_rows(self._problem, cores, priorities, values, self._scratch, self._sort_space)
+        if bad_row < 0:
+            return values
+        num_cores = self._problem.latency.shape[1]
+        for job, (core, priority) in enumerate(zip(cores[bad_row], priorities[bad_row], strict=True)):
+            if not 0 <= core < num_cores:
+                raise InputError(f"job {job} is on core {core}, but the cores are 0 to {num_cores - 1}")
+            if not np.isfinite(priority):
+                raise InputError(f"job {job} has priority {priority}; priorities must be finite")
+        raise AssertionError("the kernel refused a valid genome")
+
+
+def as_genomes(cores: ArrayLike, priorities: ArrayLike, jobs: int) -> tuple[Ints, Floats]:
+    """Two (n, jobs) arrays of the kernel's types. Their values are checked as they are scored."""
+    try:
+        cores, priorities = np.asarray(cores), np.asarray(priorities)
+    except ValueError as error:
+        raise InputError(f"every row of cores and priorities must have {jobs} entries") from error
+    if cores.ndim != 2 or cores.shape[1] != jobs or priorities.shape != cores.shape:
+        raise InputError(
+            f"cores and priorities must both have shape (n, {jobs}), not {cores.shape} and {priorities.shape}"
+        )
+    if cores.dtype.kind not in "iu" or priorities.dtype.kind not in "iuf":
+        raise InputError(
+            f"cores must be whole numbers and priorities numbers, not {cores.dtype} and {priorities.dtype}"
+        )
+    return _kernel_ready(cores, np.int64), _kernel_ready(priorities, np.float64)
+
+
+def _kernel_ready(array: np.ndarray, dtype: type) -> np.ndarray:
+    ready: np.ndarray = np.ascontiguousarray(array, dtype)
+    return ready if ready.flags.writeable else ready.copy()
+
+
+def new_sort_space(jobs: int) -> SortSpace:
+    return SortSpace(np.empty(jobs, np.int64), np.empty(jobs, np.int64), np.empty(3 * jobs + 2, np.uint32))
+
+
+@kernel
+def _score_rows(
+    problem: Problem, cores: Ints, priorities: Floats, values: Floats, scratch: Scratch, space: SortSpace
+) -> int:
+    """Fill `values`. Returns the first row with a gene out of range, or −1."""
+    jobs, num_cores = problem.latency.shape
+    for row in range(len(cores)):
+        its_cores, its_priorities = cores[row], priorities[row]
+        faults = 0
+        for job in range(jobs):
+            faults += np.uint64(its_cores[job]) >= np.uint64(num_cores)
+            faults += not abs(its_priorities[job]) < np.inf
+        if faults:
+            return row
+        sort_jobs(its_priorities, space)
+        values[row] = score(problem, its_cores, space.order, scratch)
+    return -1
+
+
+@kernel
+def sort_jobs(priorities: Floats, space: SortSpace) -> None:
+    """Put the jobs in `space.order`, by finite priority and then by index.
+
+    A counting sort leaves spread-out priorities nearly in order, and insertion finishes it. Bunched
+    priorities would make that quadratic, so they go to a merge sort.
+    """
+    _sort_by_bucket(priorities, space)
+    order = space.order
+    shifts_left = 8 * len(priorities)
+    highest = -np.inf
+    for index in range(len(priorities)):
+        job = order[index]
+        priority = priorities[np.uint64(job)]
+        if priority < highest:
+            place = index
+            while place > 0 and priorities[order[place - 1]] > priority:
+                order[place] = order[place - 1]
+                place -= 1
+            order[place] = job
+            shifts_left -= index - place
+            if shifts_left < 0:
+                _merge_sort(priorities, order, space.spare)
+                return
+        else:
+            highest = priority
+
+
+@kernel
+def _sort_by_bucket(priorities: Floats, space: SortSpace) -> None:
+    order, bucket_of, starts = space
+    jobs = len(priorities)
+    low, high, outside = 0.0, 1.0, 0
+    for job in range(jobs):
+        outside += (priorities[job] < low) | (priorities[job] > high)
+    if outside:
+        low = high = priorities[0]
+        for job in range(jobs):
+            low, high = min(low, priorities[job]), max(high, priorities[job])
+    buckets_per_unit = (len(starts) - 2) / (high - low)
+    if not 0.0 < buckets_per_unit < np.inf:
+        low = buckets_per_unit = 0.0
+    for bucket in range(len(starts)):
+        starts[bucket] = 0
+    for job in range(jobs):
+        bucket_of[job] = np.int32((priorities[job] - low) * buckets_per_unit)
+    for job in range(jobs):
+        starts[np.uint64(bucket_of[job])] += 1
+    total = 0
+    for bucket in range(len(starts)):
+        count = starts[bucket]
+        starts[bucket] = total
+        total += count
+    for job in range(jobs):
+        its_bucket = np.uint64(bucket_of[job])
+        order[starts[its_bucket]] = job
+        starts[its_bucket] += 1
+
+
+@kernel
+def _merge_sort(keys: Floats, order: Ints, spare: Ints) -> None:
+    count = len(keys)
+    width = 1
+    while width < count:
+        for start in range(0, count, 2 * width):
+            middle, stop = min(start + width, count), min(start + 2 * width, count)
+            left, right = start, middle
+            for place in range(start, stop):
+                if right == stop or (left < middle and keys[order[left]] <= keys[order[right]]):
+                    spare[place] = order[left]
+                    left += 1
+                else:
+                    spare[place] = order[right]
+                    right += 1
+        for place in range(count):
+            order[place] = spare[place]
+        width *= 2

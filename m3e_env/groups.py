@@ -1,0 +1,93 @@
+"""Groups of jobs: a workload is costed once on a platform, and each seed picks rows of those tables."""
+
+import dataclasses
+from typing import Protocol
+
+import numpy as np
+
+from m3e_env.checks import MAX_SEED, check_problem_size, whole_number
+from m3e_env.compiled import kernel
+from m3e_env.costs import CostModel, cost_layers
+from m3e_env.errors import notify
+from m3e_env.files import PathLike
+from m3e_env.instance import Instance
+from m3e_env.platform import Platform
+from m3e_env.platform_file import resolve_platform
+from m3e_env.random_stream import Stream, below, new_stream
+from m3e_env.scoring import Ints
+from m3e_env.workloads import WorkloadSpec, resolve_workload
+
+DEFAULT_GROUP_SIZE = 100
+
+
+class InstanceGenerator(Protocol):
+    """What an environment draws its episodes from. The same seed must give the same instance."""
+
+    @property
+    def max_jobs(self) -> int: ...
+
+    @property
+    def max_cores(self) -> int: ...
+
+    def __call__(self, seed: int) -> Instance: ...
+
+
+class GroupGenerator:
+    """`GroupGenerator(...)(seed)` is `Instance.build(..., seed=seed)`, without costing the layers again."""
+
+    def __init__(
+        self,
+        workload: WorkloadSpec,
+        platform: Platform | PathLike,
+        *,
+        bandwidth: float | None = None,
+        cost_model: str | CostModel | None = None,
+        group_size: int | None = None,
+    ) -> None:
+        source = resolve_workload(workload)
+        chip = resolve_platform(platform, bandwidth)
+        layers = [layer for model in source.models for layer in model.layers]
+        self.draws = source.is_task or group_size is not None
+        if self.draws:
+            self.max_jobs = whole_number("group_size", DEFAULT_GROUP_SIZE if group_size is None else group_size)
+        else:
+            self.max_jobs = len(layers)
+        self.max_cores = len(chip.cores)
+        check_problem_size(max(self.max_jobs, len(layers)), self.max_cores)
+        self.model_starts = np.cumsum([0] + [len(model.layers) for model in source.models])
+        self.pool = cost_layers(layers, chip, cost_model, name=source.name, own_models=not source.is_task)
+        notices = [notice for model in source.models for notice in model.notices] + list(self.pool.notices)
+        self.notices = tuple(dict.fromkeys(notices))
+        for notice in self.notices:
+            notify(notice)
+
+    def __call__(self, seed: int) -> Instance:
+        seed = whole_number("seed", seed, 0, MAX_SEED)
+        if not self.draws:
+            return dataclasses.replace(self.pool, notices=self.notices)
+        rows = np.empty(self.max_jobs, np.int64)
+        draw_rows(new_stream(seed), self.model_starts, rows)
+        return dataclasses.replace(
+            select_jobs(self.pool, rows), name=f"{self.pool.name} #{seed}", notices=self.notices
+        )
+
+
+def select_jobs(pool: Instance, rows: Ints) -> Instance:
+    """The instance whose jobs are those rows of `pool`."""
+    return dataclasses.replace(
+        pool,
+        latency=pool.latency[rows],
+        demand=pool.demand[rows],
+        energy=None if pool.energy is None else pool.energy[rows],
+        macs=None if pool.macs is None else pool.macs[rows],
+        job_names=[pool.job_names[row] for row in rows.tolist()],
+        tenants=[pool.tenants[row] for row in rows.tolist()],
+    )
+
+
+@kernel
+def draw_rows(stream: Stream, model_starts: Ints, rows: Ints) -> None:
+    """For each job, a model uniformly and then one of its layers uniformly. Released: never change it."""
+    for job in range(len(rows)):
+        model = below(stream, len(model_starts) - 1)
+        rows[job] = model_starts[model] + below(stream, model_starts[model + 1] - model_starts[model])

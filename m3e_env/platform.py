@@ -1,0 +1,77 @@
+"""Cores, platforms, and the presets S1 to S6."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+
+from m3e_env.checks import MAX_CORES, positive_number, whole_number
+from m3e_env.errors import InputError, unknown_name
+
+DATAFLOWS = ("nvdla", "shidiannao", "eyeriss")
+_MAX_SIDE = 65_536
+
+
+@dataclass(frozen=True)
+class Core:
+    """A `rows × cols` array. A core for measured costs needs only a `name`, which is its type."""
+
+    dataflow: str | None = None
+    rows: int | None = None
+    cols: int | None = None
+    _: KW_ONLY
+    buffer_kb: float | None = None  # of 1,024 bytes; None leaves it to the cost model
+    flexible: bool = False  # keeps rows × cols PEs, and takes the best shape for each job
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.dataflow, self.rows, self.cols) == (None, None, None):
+            if not self.name:
+                raise InputError("a core needs a dataflow, rows and cols, or a name for measured costs")
+            return
+        if self.dataflow not in DATAFLOWS:
+            raise unknown_name("dataflow", self.dataflow, DATAFLOWS)
+        for side in ("rows", "cols"):
+            object.__setattr__(self, side, whole_number(side, getattr(self, side), high=_MAX_SIDE))
+        if self.buffer_kb is not None:
+            positive_number("buffer_kb", self.buffer_kb)
+
+    @property
+    def label(self) -> str:
+        return self.name or f"{self.dataflow} {self.rows}x{self.cols}{' flexible' if self.flexible else ''}"
+
+
+@dataclass(frozen=True)
+class Platform:
+    """Cores that share one memory `bandwidth`, in GB/s."""
+
+    cores: Sequence[Core]
+    bandwidth: float
+    _: KW_ONLY
+    clock_ghz: float = 1.0
+    bytes_per_element: float = 1.0
+    name: str = "custom"
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.cores, list | tuple) or not all(isinstance(c, Core) for c in self.cores):
+            raise InputError("a platform's cores must be a list of Core")
+        object.__setattr__(self, "cores", tuple(self.cores))
+        whole_number("the number of cores", len(self.cores), high=MAX_CORES)
+        for field in ("bandwidth", "clock_ghz", "bytes_per_element"):
+            object.__setattr__(self, field, positive_number(field, getattr(self, field)))
+
+
+def _high(count: int, rows: int) -> list[Core]:
+    return [Core("nvdla", rows, 64, buffer_kb={32: 146, 64: 291, 128: 580}[rows])] * count
+
+
+def _low(rows: int) -> list[Core]:
+    return [Core("shidiannao", rows, 64, buffer_kb={32: 110, 64: 218, 128: 434}[rows])]
+
+
+PRESETS = {
+    "S1": Platform(_high(4, 32), 16, name="S1"),
+    "S2": Platform(_high(3, 32) + _low(32), 16, name="S2"),
+    "S3": Platform(_high(8, 128), 256, name="S3"),
+    "S4": Platform(_high(7, 128) + _low(128), 256, name="S4"),
+    "S5": Platform(_high(3, 128) + _low(128) + _high(3, 64) + _low(64), 256, name="S5"),
+    "S6": Platform(_high(7, 128) + _low(128) + _high(7, 64) + _low(64), 256, name="S6"),
+}

@@ -1,0 +1,1 @@
+"""Layers, the model zoo and the file readers."""

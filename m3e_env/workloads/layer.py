@@ -1,0 +1,126 @@
+"""A layer's shape, and a workload: named layers in order."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from m3e_env.checks import MAX_JOBS, MAX_SIZE, whole_number
+from m3e_env.errors import InputError, unknown_name
+
+KINDS = ("conv", "depthwise", "transposed", "fc", "gemm")
+Pair = tuple[int, int]  # (height, width)
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """One layer on one mini-batch, in the form of a convolution.
+
+    Channels are totals over all `groups`. `output` is stored, not derived, because file formats round it
+    differently. `padding` is what precedes the first row and column; whatever else the output needs
+    follows the last. `name`, `tenant` and `position` are labels, and may repeat.
+    """
+
+    kind: str
+    out_channels: int
+    in_channels: int
+    _: KW_ONLY
+    input: Pair = (1, 1)
+    filter: Pair = (1, 1)
+    output: Pair = (1, 1)
+    stride: Pair = (1, 1)
+    padding: Pair = (0, 0)
+    dilation: Pair = (1, 1)
+    groups: int = 1
+    batch: int = 1
+    name: str = ""
+    tenant: str = ""
+    position: int = 0
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise unknown_name("kind of layer", self.kind, KINDS)
+        for field in ("out_channels", "in_channels", "groups", "batch"):
+            object.__setattr__(self, field, whole_number(field, getattr(self, field)))
+        for field in ("input", "filter", "output", "stride", "padding", "dilation"):
+            object.__setattr__(self, field, _pair(field, getattr(self, field)))
+        if self.in_channels % self.groups or self.out_channels % self.groups:
+            raise InputError(
+                f"groups ({self.groups}) must divide the input channels ({self.in_channels}) "
+                f"and the output channels ({self.out_channels})"
+            )
+        if self.macs > MAX_SIZE:
+            raise InputError("the layer's MACs overflow 64 bits; check its sizes")
+
+    @property
+    def macs(self) -> int:
+        # A transposed convolution applies its filter once to each input, not to each output.
+        height, width = self.input if self.kind == "transposed" else self.output
+        weights = self.out_channels * (self.in_channels // self.groups) * self.filter[0] * self.filter[1]
+        return self.batch * height * width * weights
+
+    @classmethod
+    def conv(
+        cls,
+        out_channels: int,
+        in_channels: int,
+        input: int | Pair,
+        filter: int | Pair,
+        *,
+        stride: int | Pair = 1,
+        padding: int | Pair = 0,
+        dilation: int | Pair = 1,
+        groups: int = 1,
+        **batch_and_labels: Any,
+    ) -> "Layer":
+        """A convolution, padded alike on both sides. It is depthwise if each channel is a group."""
+        sizes, filters = _pair("input", input), _pair("filter", filter)
+        strides, pads = _pair("stride", stride), _pair("padding", padding)
+        dilations = _pair("dilation", dilation)
+        output = []
+        for axis in range(2):
+            reach, padded = dilations[axis] * (filters[axis] - 1) + 1, sizes[axis] + 2 * pads[axis]
+            if reach > padded:
+                raise InputError(f"the filter ({reach}) is larger than its padded input ({padded})")
+            output.append((padded - reach) // strides[axis] + 1)
+        return cls(
+            "depthwise" if groups == in_channels > 1 else "conv",
+            out_channels,
+            in_channels,
+            input=sizes,
+            filter=filters,
+            output=(output[0], output[1]),
+            stride=strides,
+            padding=pads,
+            dilation=dilations,
+            groups=groups,
+            **batch_and_labels,
+        )
+
+    @classmethod
+    def gemm(cls, m: int, n: int, k: int, *, groups: int = 1, **batch_and_labels: Any) -> "Layer":
+        """`groups` independent products of an m × k by a k × n matrix, such as attention's heads."""
+        m, n, k = whole_number("M", m), whole_number("N", n), whole_number("K", k)
+        groups = whole_number("groups", groups)
+        return cls(
+            "gemm", n * groups, k * groups, input=(m, 1), output=(m, 1), groups=groups, **batch_and_labels
+        )
+
+
+@dataclass(frozen=True)
+class Workload:
+    """A model's layers in order. `notices` say what its source held that is not counted."""
+
+    name: str
+    layers: tuple[Layer, ...]
+    notices: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "layers", tuple(self.layers))
+        whole_number(f"{self.name}: the number of layers", len(self.layers), high=MAX_JOBS)
+
+
+def _pair(name: str, value: Any) -> Pair:
+    both = value if isinstance(value, tuple | list) else (value, value)
+    if len(both) != 2:
+        raise InputError(f"{name} must be one number or a (height, width) pair, not {value!r}")
+    low = 0 if name == "padding" else 1
+    return whole_number(name, both[0], low), whole_number(name, both[1], low)
