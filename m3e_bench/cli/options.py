@@ -1,0 +1,71 @@
+"""Flags that several commands share. Each takes its name and default from the parameter that uses it."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+WorkloadOption = Annotated[
+    str | None,
+    Option(
+        metavar="NAMES",
+        help="A task (vision, language, recommendation, mix), a model (see `m3e models`) or a file. "
+        "A comma list runs together.",
+    ),
+]
+PlatformOption = Annotated[str, Option(metavar="NAME", help="A preset, S1 to S6, or a TOML file.")]
+BandwidthOption = Annotated[
+    float | None,
+    Option(metavar="GB/S", help="Memory bandwidth, in GB/s.", show_default="the platform's"),
+]
+CostModelOption = Annotated[
+    str | None,
+    Option(metavar="NAME", help="maestro or traffic.", show_default="maestro on presets, else traffic"),
+]
+GroupSizeOption = Annotated[
+    int | None,
+    Option(
+        metavar="JOBS",
+        help="Jobs to draw for each group.",
+        show_default="100 for a task; every layer of a model or file",
+    ),
+]
+CostsOption = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A CSV of measured costs, in place of a workload and a cost model.",
+        show_default="none",
+    ),
+]
+ObjectiveOption = Annotated[
+    str, Option(metavar="NAME", help="makespan (cycles), energy (joules) or edp (joule-seconds).")
+]
+OutOption = Annotated[Path, Option(metavar="FOLDER", help="Where to write the results.")]
+WorkersOption = Annotated[
+    int | None,
+    Option(metavar="PROCESSES", help="Searches to run at once.", show_default="one for each usable CPU"),
+]
+TimeoutOption = Annotated[
+    float | None,
+    Option(
+        metavar="SECONDS",
+        help="Mark a search as timed out after this many seconds.",
+        show_default="when it takes no sample for 600 s",
+    ),
+]
+RayOption = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run the searches on this Ray cluster.", show_default="this machine"),
+]
+JsonOption = Annotated[bool, Option("--json", help="Print the results as JSON.", show_default="off")]
+OverwriteOption = Annotated[
+    bool, Option("--overwrite", help="Replace the run that is in the output folder.", show_default="off")
+]
+
+
+def comma_list(text: str) -> list[str]:
+    """The items of a comma list. The path of a file is one item, whatever commas it holds."""
+    if len(text) < 256 and Path(text).is_file():
+        return [text]
+    return [item.strip() for item in text.split(",") if item.strip()]

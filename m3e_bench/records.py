@@ -1,0 +1,109 @@
+"""What the suites, the runner and the report pass to each other."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal
+
+from m3e_env.checks import positive_number, whole_number
+from m3e_env.counter import Improvement
+from m3e_env.errors import InputError
+from m3e_env.instance import Instance
+
+Scalar = str | int | float | bool
+Status = Literal["ok", "failed", "timeout"]
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """An instance with a name that is unique in its run. The runner fills in a missing `bound`."""
+
+    name: str
+    instance: Instance
+    _: KW_ONLY
+    suite: str = ""
+    split: str = ""
+    labels: dict[str, Scalar] = field(default_factory=dict)  # workload, platform, bandwidth, jobs, ...
+    bound: float | None = None  # on the makespan, in cycles
+    bound_method: str = ""  # as `bound_of` names it
+    best_known: float | None = None  # makespan, in cycles
+
+
+@dataclass(frozen=True)
+class Method:
+    """One line of a ranking: a solver with its options, or several independently trained checkpoints.
+
+    `solvers` are names for `make_solver`, and default to the label. A method that sets `samples` or
+    `seconds` ignores both of the run's.
+    """
+
+    label: str
+    solvers: Sequence[str] = ()
+    options: dict[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    samples: int | None = None
+    seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.label, str) or not self.label.strip():
+            raise InputError(f"a method's label must be some text, not {self.label!r:.80}")
+        names = self.solvers if isinstance(self.solvers, list | tuple) else [self.solvers]
+        if not all(isinstance(name, str | os.PathLike) for name in names):
+            raise InputError(f"{self.label}: give solvers by name; register_solver gives yours one")
+        object.__setattr__(self, "solvers", tuple(map(os.fspath, names)) or (self.label,))
+        if not isinstance(self.options, dict):
+            raise InputError(f"{self.label}: options must be a table of names and values")
+        if self.samples is not None:
+            object.__setattr__(self, "samples", whole_number(f"{self.label}: samples", self.samples))
+        if self.seconds is not None:
+            object.__setattr__(self, "seconds", positive_number(f"{self.label}: seconds", self.seconds))
+
+
+@dataclass(frozen=True)
+class Row:
+    """One search. A method of several checkpoints has a row for each checkpoint, case and seed.
+
+    Unless the status is "ok", `error` says what happened, and the makespan and the value are None.
+    """
+
+    case: str  # a Case's name
+    method: str  # a Method's label
+    seed: int
+    _: KW_ONLY
+    checkpoint: int = 0  # an index into the method's solvers
+    status: Status = "ok"
+    makespan: float | None = None  # cycles, confirmed by the simulator
+    value: float | None = None  # of the run's objective
+    samples: int = 0
+    seconds: float = 0.0
+    history: Sequence[Improvement] = field(default=(), repr=False)
+    queues: list[list[int]] = field(default_factory=list, repr=False)
+    reads_tables: bool = False
+    proven_optimal: bool = False
+    details: dict[str, Scalar] = field(default_factory=dict)  # the solver's own, such as a policy's window
+    error: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A finished comparison. Rows are in the order of cases, methods, checkpoints and seeds."""
+
+    cases: Sequence[Case]
+    methods: Sequence[Method]
+    rows: Sequence[Row]
+    _: KW_ONLY
+    seeds: Sequence[int] = (0,)
+    samples: int | None = None  # the budget of every method that has none of its own
+    seconds: float | None = None
+    objective: str = "makespan"
+    versions: dict[str, str] = field(default_factory=dict)  # m3e, python, numpy, ...
+    hardware: dict[str, Scalar] = field(default_factory=dict)  # cpu, cpus, workers, system
+    # For each trained method's label, one record a checkpoint: algo, steps, episodes, seconds.
+    training: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    notes: Sequence[str] = ()  # what a reader must know, such as the subset of a suite that ran
+
+    def budget(self, method: Method) -> tuple[int | None, float | None]:
+        """The samples and seconds that each of a method's searches was allowed."""
+        if method.samples is None and method.seconds is None:
+            return self.samples, self.seconds
+        return method.samples, method.seconds
