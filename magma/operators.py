@@ -1,0 +1,111 @@
+"""MAGMA's four genetic operators. A child starts as its father's copy, and each changes it in place."""
+
+import math
+from typing import NamedTuple
+
+from m3e_env.compiled import kernel
+from m3e_env.random_stream import Stream, below, uniform
+from m3e_env.scoring import Floats, Ints
+from magma.generation import Genomes
+
+
+class Rates(NamedTuple):
+    """The chance of each crossover for a child, and of mutation for a gene."""
+
+    crossover_gen: float = 0.9
+    crossover_rg: float = 0.05
+    crossover_accel: float = 0.05
+    mutation: float = 0.05
+
+
+@kernel
+def breed(
+    elders: Genomes,
+    parents: Ints,
+    children: Genomes,
+    count: int,
+    num_cores: int,
+    rates: Rates,
+    stream: Stream,
+) -> None:
+    """Fill the first `count` rows of `children`, each from two different `parents` (rows of `elders`)."""
+    for child in range(count):
+        first = below(stream, len(parents))
+        second = (first + 1 + below(stream, len(parents) - 1)) % len(parents)
+        father, mother = parents[first], parents[second]
+        cores, priorities = children.cores[child], children.priorities[child]
+        her_cores, her_priorities = elders.cores[mother], elders.priorities[mother]
+        _take_range(cores, priorities, elders.cores[father], elders.priorities[father], 0, len(cores))
+        if uniform(stream) < rates.crossover_gen:
+            crossover_gen(cores, priorities, her_cores, her_priorities, stream)
+        if uniform(stream) < rates.crossover_rg:
+            crossover_rg(cores, priorities, her_cores, her_priorities, stream)
+        if uniform(stream) < rates.crossover_accel:
+            crossover_accel(cores, priorities, her_cores, her_priorities, num_cores, stream)
+        mutate(cores, priorities, num_cores, rates.mutation, stream)
+
+
+@kernel
+def crossover_gen(
+    cores: Ints, priorities: Floats, her_cores: Ints, her_priorities: Floats, stream: Stream
+) -> None:
+    """One cut in either kind of gene: those on one side of it come from the mother."""
+    cut = 1 + below(stream, len(cores) - 1)
+    start, stop = (0, cut) if uniform(stream) < 0.5 else (cut, len(cores))
+    if uniform(stream) < 0.5:
+        for job in range(start, stop):
+            cores[job] = her_cores[job]
+    else:
+        for job in range(start, stop):
+            priorities[job] = her_priorities[job]
+
+
+@kernel
+def crossover_rg(
+    cores: Ints, priorities: Floats, her_cores: Ints, her_priorities: Floats, stream: Stream
+) -> None:
+    """One range of jobs takes both kinds of gene from the mother."""
+    one, other = below(stream, len(cores)), below(stream, len(cores))
+    _take_range(cores, priorities, her_cores, her_priorities, min(one, other), max(one, other) + 1)
+
+
+@kernel
+def crossover_accel(
+    cores: Ints, priorities: Floats, her_cores: Ints, her_priorities: Floats, num_cores: int, stream: Stream
+) -> None:
+    """One core takes the mother's jobs and their order. The jobs that it had go to random cores."""
+    core = below(stream, num_cores)
+    for job in range(len(cores)):
+        if her_cores[job] == core:
+            cores[job], priorities[job] = core, her_priorities[job]
+        elif cores[job] == core:
+            cores[job] = below(stream, num_cores)
+
+
+@kernel
+def mutate(cores: Ints, priorities: Floats, num_cores: int, rate: float, stream: Stream) -> None:
+    """Redraw each gene with chance `rate`. The gaps between them are geometric, so only those are drawn."""
+    if rate == 0.0:
+        return
+    jobs = len(cores)
+    per_log = 1.0 / math.log1p(-rate)
+    gene = 0
+    while True:
+        gap = math.log(1.0 - uniform(stream)) * per_log
+        if not gap < 2 * jobs - gene:
+            return
+        gene += int(gap)
+        if gene < jobs:
+            cores[gene] = below(stream, num_cores)
+        else:
+            priorities[gene - jobs] = uniform(stream)
+        gene += 1
+
+
+@kernel
+def _take_range(
+    cores: Ints, priorities: Floats, from_cores: Ints, from_priorities: Floats, start: int, stop: int
+) -> None:
+    for job in range(max(start, 0), stop):  # an index known not to be negative lets the copy use vectors
+        cores[job] = from_cores[job]
+        priorities[job] = from_priorities[job]
