@@ -1,0 +1,119 @@
+"""From what a user calls a workload (tasks, models, files, or a list of them) to its layers."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from m3e_env.checks import MAX_JOBS, whole_number
+from m3e_env.errors import InputError, unknown_name
+from m3e_env.files import PathLike
+from m3e_env.workloads.layer import Workload
+from m3e_env.workloads.sources import read_source
+from m3e_env.workloads.zoo.catalogue import MODELS, TASKS, find_name, load_model
+
+WorkloadSpec = PathLike | Workload | Sequence[PathLike | Workload]
+
+
+@dataclass(frozen=True)
+class ResolvedWorkload:
+    """Every layer has a tenant, and no two `models` share one."""
+
+    name: str
+    models: tuple[Workload, ...]
+    is_task: bool
+
+
+def resolve_workload(spec: WorkloadSpec) -> ResolvedWorkload:
+    """Options follow a name or path, as in `resnet50:batch=4`. A built-in name wins over a file's."""
+    items = spec if isinstance(spec, list | tuple) else [spec]
+    if not items:
+        raise InputError("the list of workloads is empty; name a task, a model or a file")
+    parts, layers = [], 0
+    for item in items:
+        parts.append(_resolve_item(item))
+        layers += sum(len(model.layers) for model in parts[-1].models)
+        whole_number("the workloads' number of layers", layers, high=MAX_JOBS)
+    return ResolvedWorkload(
+        "+".join(part.name for part in parts),
+        _with_distinct_tenants(model for part in parts for model in part.models),
+        any(part.is_task for part in parts),
+    )
+
+
+def _resolve_item(item: object) -> ResolvedWorkload:
+    if isinstance(item, Workload):
+        model = item
+    elif isinstance(item, os.PathLike):
+        model = read_source(item)
+    elif isinstance(item, str):
+        name, options = _split_options(item)
+        if task := find_name(name, TASKS):
+            if options:
+                raise InputError(
+                    f"the task {task} takes no options; list its models instead, as in {TASKS[task][0]}:batch=4"
+                )
+            return ResolvedWorkload(task, tuple(map(load_model, TASKS[task])), True)
+        model = _model_or_file(name, options)
+    else:
+        raise InputError(
+            f"a workload is a task, a model, a file, a Workload or a flat list of these, not a "
+            f"{type(item).__name__}; for a torch module use read_workload(module, example_input=...)"
+        )
+    return ResolvedWorkload(model.name, (model,), False)
+
+
+def _model_or_file(name: str, options: dict[str, int]) -> Workload:
+    if find_name(name, MODELS):
+        return load_model(name, **options)
+    if _exists(name):
+        return read_source(name, dimensions=options)
+    if find_name(name.partition(":")[0], [*TASKS, *MODELS]):
+        raise InputError(f"{name[:200]}: write each option as :name=number, as in resnet50:batch=4")
+    if re.search(r"[./\\]", name):
+        raise InputError(f"{name[:200]}: no such file")
+    raise unknown_name("workload", name, [*TASKS, *MODELS])
+
+
+def _split_options(text: str) -> tuple[str, dict[str, int]]:
+    """Take `:name=number` from the end until a file's name is left, since that may hold colons too."""
+    name, options = text, dict[str, int]()
+    while not _exists(name):
+        rest, colon, last = name.rpartition(":")
+        option, equals, value = last.rpartition("=")
+        if not (colon and equals) or re.search(r"[/\\]", value):
+            break
+        if not re.fullmatch(r"[0-9]{1,19}", value):
+            raise InputError(f"{text[:200]}: {option[:80]} must be a whole number, not {value[:80]!r}")
+        if option in options:
+            raise InputError(f"{text[:200]}: {option[:80]} is given twice")
+        name, options = rest, {option: int(value), **options}
+    return name, options
+
+
+def _exists(name: str) -> bool:
+    try:
+        return bool(name) and Path(name).exists()
+    except OSError:  # such as a name too long for a file
+        return False
+
+
+def _with_distinct_tenants(models: Iterable[Workload]) -> tuple[Workload, ...]:
+    """Give unlabelled layers their model's name, and number a tenant that an earlier model used."""
+    copies: dict[str, int] = {}
+    distinct = []
+    for model in models:
+        labels = {}
+        for tenant in dict.fromkeys(layer.tenant for layer in model.layers):
+            label = base = tenant or model.name
+            while label in copies:
+                copies[base] += 1
+                label = f"{base}#{copies[base]}"
+            copies[label], labels[tenant] = 1, label
+        if any(tenant != label for tenant, label in labels.items()):
+            layers = tuple(dataclasses.replace(layer, tenant=labels[layer.tenant]) for layer in model.layers)
+            model = dataclasses.replace(model, layers=layers)
+        distinct.append(model)
+    return tuple(distinct)

@@ -1,0 +1,1 @@
+"""Built-in models, each generated from its published parameters."""
