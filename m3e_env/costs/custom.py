@@ -1,0 +1,52 @@
+"""A user's own cost model: any function from a layer and a core to a `Cost`."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from m3e_env.checks import positive_number
+from m3e_env.costs.shapes import Column
+from m3e_env.errors import InputError
+from m3e_env.files import errors_at
+from m3e_env.platform import Core, Platform
+from m3e_env.workloads.layer import Layer
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """What one layer takes on one core. Without `energy`, the platform's constants estimate it."""
+
+    latency: float  # cycles with no stall
+    demand: float  # bytes a cycle
+    energy: float | None = None  # joules
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "latency", positive_number("latency", self.latency))
+        object.__setattr__(self, "demand", positive_number("demand", self.demand, or_zero=True))
+        if self.energy is not None:
+            object.__setattr__(self, "energy", positive_number("energy", self.energy, or_zero=True))
+
+
+CostModel = Callable[[Layer, Core, Platform], Cost]
+
+
+def custom_costs(model: CostModel, layers: Sequence[Layer], core: Core, platform: Platform) -> Column:
+    """Latency, demand and energy: 3 × layers."""
+    return np.array([_priced(model, layer, core, platform) for layer in layers]).T
+
+
+def _priced(model: CostModel, layer: Layer, core: Core, platform: Platform) -> tuple[float, float, float]:
+    place = f"the cost model, on layer {layer.name or layer.kind!r} and core {core.label!r}"
+    with errors_at(place):
+        try:
+            # One answer serves every layer of this shape, so it must not depend on their labels.
+            cost = model(dataclasses.replace(layer, name="", tenant="", position=0), core, platform)
+        except Exception as error:
+            error.add_note(f"raised by {place}")
+            raise
+        if not isinstance(cost, Cost):
+            raise InputError(f"it must return a Cost(latency, demand), not {cost!r:.80}")
+    moved = cost.latency * cost.demand
+    estimate = platform.energy.joules(float(layer.macs), 2 * moved, moved)  # into the buffer and out again
+    return cost.latency, cost.demand, estimate if cost.energy is None else cost.energy

@@ -1,0 +1,101 @@
+"""Layers as columns of numbers, so that a cost model prices them all at once."""
+
+import operator
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from m3e_env.workloads.layer import Layer
+
+Column = NDArray[np.float64]  # floats, because products of sizes can pass 64 bits
+
+_shape_of = operator.attrgetter(
+    *("kind", "out_channels", "in_channels", "groups", "batch"),
+    *("input", "filter", "output", "stride", "padding", "dilation"),
+)
+
+
+class Axis(NamedTuple):
+    """Height or width. Step `i` and tap `t` meet at `i·stride + t·dilation − padding`, if within `extent`.
+
+    A convolution steps over its output, and `extent` is its input's size. A transposed one is the reverse.
+    """
+
+    steps: Column
+    taps: Column
+    stride: Column
+    dilation: Column
+    padding: Column
+    extent: Column
+
+
+class Shapes(NamedTuple):
+    out_channels: Column  # of one group
+    in_channels: Column
+    groups: Column
+    batch: Column
+    height: Axis
+    width: Axis
+    depthwise: NDArray[np.bool_]
+    transposed: NDArray[np.bool_]
+
+    @property
+    def taps(self) -> Column:
+        return self.height.taps * self.width.taps
+
+    @property
+    def pixels(self) -> Column:
+        return self.height.steps * self.width.steps
+
+    @property
+    def weights(self) -> Column:
+        return self.groups * self.out_channels * self.in_channels * self.taps
+
+    @property
+    def macs(self) -> Column:
+        return self.batch * self.pixels * self.weights
+
+
+class Work(NamedTuple):
+    """What each shape takes on one array."""
+
+    cycles: Column
+    demand: Column  # elements a cycle
+    buffer_elements: Column  # read from or written to the core's buffer
+    memory_elements: Column  # charged as memory accesses in the energy
+
+
+def distinct_layers(layers: Sequence[Layer]) -> tuple[list[Layer], NDArray[np.int64]]:
+    """The first layer of each shape, and each layer's place among those."""
+    places: dict[object, int] = {}
+    rows = np.array([places.setdefault(_shape_of(layer), len(places)) for layer in layers], np.int64)
+    return [layers[first] for first in np.unique(rows, return_index=True)[1].tolist()], rows
+
+
+def shapes_of(layers: Sequence[Layer]) -> Shapes:
+    table = np.array(
+        [
+            (
+                *(layer.out_channels // layer.groups, layer.in_channels // layer.groups),
+                *(layer.groups, layer.batch, *_axis(layer, 0), *_axis(layer, 1)),
+            )
+            for layer in layers
+        ],
+        np.float64,
+    ).T.copy()
+    kinds = np.array([layer.kind for layer in layers])
+    axes = Axis(*table[4:10]), Axis(*table[10:])
+    return Shapes(table[0], table[1], table[2], table[3], *axes, kinds == "depthwise", kinds == "transposed")
+
+
+def folds(size: Column, lanes: Column | float) -> Column:
+    """How many turns `lanes` take to cover `size`."""
+    return np.ceil(size / lanes)
+
+
+def _axis(layer: Layer, axis: int) -> tuple[int, ...]:
+    steps, extent = (layer.input, layer.output) if layer.kind == "transposed" else (layer.output, layer.input)
+    window = (layer.filter, layer.stride, layer.dilation, layer.padding)
+    return steps[axis], *(pair[axis] for pair in window), extent[axis]
