@@ -1,0 +1,128 @@
+"""A run's rows as one (instances, checkpoints, seeds) array a method, on instances that all share."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from m3e_bench.records import Case, Method, Row, Run
+from m3e_env.errors import InputError
+from m3e_env.scoring import Floats
+
+Axis = Literal["samples", "seconds"]
+Baseline = Literal["bound", "best known", "best found"]
+AXES: tuple[Axis, ...] = ("samples", "seconds")
+
+
+class Searches:
+    """One method's searches. One that failed or is missing has an infinite value."""
+
+    def __init__(self, run: Run, method: Method, rows: Sequence[Row | None]) -> None:
+        self.method = method
+        self.label = method.label
+        self.budget = run.budget(method)
+        self.shape = (-1, len(method.solvers), len(run.seeds))
+        self.rows = [row if row is not None and row.status == "ok" else None for row in rows]
+        self.ok = [row for row in self.rows if row is not None]
+        self.failed = len(self.rows) - len(self.ok)
+        self.values = self._gather(lambda row: row.value, np.inf)
+
+    def spent(self, axis: Axis) -> Floats:
+        """The samples or seconds that each search took; NaN without a result."""
+        return self._gather(lambda row: getattr(row, axis), np.nan)
+
+    def median_spent(self, axis: Axis) -> float | None:
+        return float(np.nanmedian(self.spent(axis))) if self.ok else None
+
+    @functools.cached_property
+    def was_cut_off(self) -> NDArray[np.bool_]:
+        """Whether a budget ended each search, so that more of it might have given a better result."""
+        samples, seconds = self.budget
+        taken = self.spent("samples")
+        if samples is None and seconds is None:  # the solver's own default, which is not recorded
+            at_limit = np.ones(taken.shape, bool)
+        else:
+            at_limit = (taken >= (samples or np.inf)) | (self.spent("seconds") >= (seconds or np.inf))
+        return at_limit & (taken > 1) & (self._gather(lambda row: row.proven_optimal, 0.0) == 0)
+
+    def best_by(self, axis: Axis, limits: Floats) -> Floats:
+        """Each search's best value within each limit, or infinity. `limits` has a last axis of its own."""
+        shape = (*self.values.shape, limits.shape[-1])
+        each = np.broadcast_to(limits, shape).reshape(len(self.rows), -1)
+        best = np.full(each.shape, np.inf)
+        for index, history in enumerate(self._histories):
+            best[index] = history[2, history[AXES.index(axis)].searchsorted(each[index], "right") - 1]
+        return best.reshape(shape)
+
+    def first_result(self, axis: Axis) -> Floats:
+        """When each search had its first mapping; NaN without a result."""
+        return self._gather(lambda row: getattr(row.history[0] if row.history else row, axis), np.nan)
+
+    @functools.cached_property
+    def _histories(self) -> list[Floats]:
+        """For each search, rows of samples, seconds and value, from a start with no result."""
+        histories = []
+        for row in self.rows:
+            records = () if row is None else row.history or [(row.samples, row.seconds, row.value)]
+            numbers = np.fromiter(itertools.chain((-np.inf, -np.inf, np.inf), *records), float)
+            histories.append(numbers.reshape(-1, 3).T.copy())
+        return histories
+
+    def _gather(self, read: Callable[[Row], float | None], absent: float) -> Floats:
+        return np.array([absent if row is None else read(row) for row in self.rows], float).reshape(
+            self.shape
+        )
+
+
+class Grid:
+    """Every method's searches on the same instances: by default, those on which no row is missing."""
+
+    def __init__(self, run: Run, cases: Sequence[Case] | None = None) -> None:
+        if not (run.cases and run.methods and run.seeds):
+            raise InputError("a report needs a run with at least one instance, one method and one seed")
+        stored = {(row.case, row.method, row.checkpoint, row.seed): row for row in run.rows}
+
+        def rows_of(case: Case, method: Method) -> list[Row | None]:
+            runs = itertools.product(range(len(method.solvers)), run.seeds)
+            return [stored.get((case.name, method.label, *which)) for which in runs]
+
+        if cases is None:
+            cases = [case for case in run.cases if all(all(rows_of(case, m)) for m in run.methods)]
+        self.run = run
+        self.cases = list(cases or run.cases)
+        self.methods = [
+            Searches(run, method, [row for case in self.cases for row in rows_of(case, method)])
+            for method in run.methods
+        ]
+
+    @functools.cached_property
+    def best_found(self) -> Floats:
+        return np.min([searches.values.min(axis=(1, 2)) for searches in self.methods], axis=0)
+
+    @functools.cached_property
+    def baselines(self) -> dict[Baseline, Floats]:
+        """What gaps can be taken to, one value an instance. The first of them decides the ranking."""
+        given: dict[Baseline, list[float | None]] = {
+            "bound": [case.bound for case in self.cases],
+            "best known": [case.best_known for case in self.cases],
+        }
+        known = {name: np.array(each) for name, each in given.items() if None not in each}
+        return known if known and self.run.objective == "makespan" else {"best found": self.best_found}
+
+    @property
+    def baseline(self) -> Baseline:
+        return next(iter(self.baselines))
+
+    def gaps(self, values: Floats, baseline: Baseline | None = None) -> Floats:
+        """value / baseline − 1, for an array whose first axis is the instances."""
+        floor = self.baselines[baseline or self.baseline].reshape(-1, *[1] * (values.ndim - 1))
+        return np.where(np.isinf(values), np.inf, ratio(values, floor) - 1.0)
+
+
+def ratio(top: Floats, bottom: Floats) -> Floats:
+    """top / bottom, where equal values give 1 even if they are zero or infinite."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(top == bottom, 1.0, top / bottom)
