@@ -1,10 +1,12 @@
 """A generation of genomes: drawing one at random, and scoring it within a budget."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
 
 from m3e_env import Instance, SampleCounter
+from m3e_env.counter import BudgetExhausted
 from m3e_env.scoring import Floats, Ints
 
 _GENES_BETWEEN_CHECKS = 50_000  # about a millisecond
@@ -32,8 +34,7 @@ def score_rows(counter: SampleCounter, genomes: Genomes, values: Floats) -> None
     """Fill `values` from the first genomes. Those that the budget does not reach get infinity."""
     step = rows_between_checks(counter.instance)
     values[:] = np.inf
-    for start in range(0, len(values), step):
-        if start and counter.exhausted:
-            return
-        rows = slice(start, min(start + step, len(values)))
-        values[rows] = counter.score_genomes(genomes.cores[rows], genomes.priorities[rows])
+    with contextlib.suppress(BudgetExhausted):
+        for start in range(0, len(values), step):
+            rows = slice(start, min(start + step, len(values)))
+            values[rows] = counter.score_genomes(genomes.cores[rows], genomes.priorities[rows])

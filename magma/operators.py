@@ -30,9 +30,7 @@ def breed(
 ) -> None:
     """Fill the first `count` rows of `children`, each from two different `parents` (rows of `elders`)."""
     for child in range(count):
-        first = below(stream, len(parents))
-        second = (first + 1 + below(stream, len(parents) - 1)) % len(parents)
-        father, mother = parents[first], parents[second]
+        father, mother = draw_couple(parents, stream)
         cores, priorities = children.cores[child], children.priorities[child]
         her_cores, her_priorities = elders.cores[mother], elders.priorities[mother]
         _take_range(cores, priorities, elders.cores[father], elders.priorities[father], 0, len(cores))
@@ -43,6 +41,12 @@ def breed(
         if uniform(stream) < rates.crossover_accel:
             crossover_accel(cores, priorities, her_cores, her_priorities, num_cores, stream)
         mutate(cores, priorities, num_cores, rates.mutation, stream)
+
+
+@kernel
+def draw_couple(parents: Ints, stream: Stream) -> tuple[int, int]:
+    first, second = below(stream, len(parents)), below(stream, len(parents) - 1)
+    return parents[first], parents[second + (second >= first)]
 
 
 @kernel

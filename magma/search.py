@@ -1,18 +1,17 @@
-"""MAGMA's search: keep the best, breed from the good, and repeat."""
+"""MAGMA as a solver."""
 
 import functools
 
 import numpy as np
 
-from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.checks import MAX_SEED, MAX_WORKING_BYTES, check_memory, whole_number
+from m3e_env import Instance, SampleCounter, Solver
+from m3e_env.checks import MAX_SEED, whole_number
 from m3e_env.random_stream import new_stream
-from magma.generation import Genomes, random_genomes, score_rows
+from m3e_env.scoring import Ints
+from magma.evolution import checked_rate, evolve, population_size_for
+from magma.generation import Genomes, random_genomes
 from magma.operators import Rates, breed
 
-_SMALLEST_POPULATION, _LARGEST_POPULATION = 10, 100
-_SURVIVING_SHARE, _PARENT_SHARE = 0.05, 0.10
-_BYTES_A_JOB = 48  # for each individual: two generations of two genes, and room to draw the first
 _DEFAULT = Rates()
 
 
@@ -39,43 +38,14 @@ class Magma(Solver):
         _compile()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        size = population_size_for(instance, self._size)
-        counter.details["population_size"] = size
-        survivors, parents = max(1, round(size * _SURVIVING_SHARE)), max(2, round(size * _PARENT_SHARE))
-        births = size - survivors
         stream = new_stream(int(rng.integers(MAX_SEED)))
-        current = random_genomes(instance, size, rng)
-        following = Genomes(np.empty_like(current.cores), np.empty_like(current.priorities))
-        values = np.empty(size)
-        score_rows(counter, current, values)
-        while not counter.exhausted:
-            ranking = values.argsort(kind="stable")
-            breed(current, ranking[:parents], following, births, instance.num_cores, self._rates, stream)
-            # Survivors keep their scores, and go last so that a child wins a tie and plateaus are crossed.
-            best = ranking[:survivors]
-            following.cores[births:] = current.cores[best]
-            following.priorities[births:] = current.priorities[best]
-            values[births:] = values[best]
-            current, following = following, current
-            score_rows(counter, current, values[:births])
 
+        def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
+            breed(elders, parents, children, count, instance.num_cores, self._rates, stream)
 
-def checked_rate(name: str, rate: object, default: float) -> float:
-    if isinstance(rate, bool):
-        return default if rate else 0.0
-    if not isinstance(rate, int | float) or not 0 <= rate <= 1:
-        raise InputError(f"{name} must be a rate from 0 to 1, or False to switch it off, not {rate!r:.80}")
-    return float(rate)
-
-
-def population_size_for(instance: Instance, requested: int | None) -> int:
-    """By default the group's size within 10 to 100, and less for a group too large for that to fit."""
-    bytes_each = _BYTES_A_JOB * instance.num_jobs
-    if requested is None:
-        usual = min(max(instance.num_jobs, _SMALLEST_POPULATION), _LARGEST_POPULATION)
-        return min(usual, MAX_WORKING_BYTES // bytes_each)
-    check_memory(f"a population of {requested:,}", requested * bytes_each, "lower population_size")
-    return requested
+        evolve(
+            counter, random_genomes(instance, population_size_for(instance, self._size), rng), next_generation
+        )
 
 
 @functools.cache

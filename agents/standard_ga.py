@@ -1,0 +1,66 @@
+"""A textbook genetic algorithm. It has MAGMA's genome and selection, so that only the operators differ."""
+
+import functools
+
+import numpy as np
+
+from m3e_env import Instance, SampleCounter, Solver
+from m3e_env.checks import MAX_SEED
+from m3e_env.compiled import kernel
+from m3e_env.random_stream import Stream, below, new_stream, uniform
+from m3e_env.scoring import Ints
+from magma.evolution import checked_rate, evolve, population_size_for
+from magma.generation import Genomes, random_genomes
+from magma.operators import draw_couple, mutate
+
+_RATE = 0.1
+
+
+class StandardGA(Solver):
+    name = "std-ga"
+    reads_tables = False
+
+    def __init__(self, *, crossover: float = _RATE, mutation: float = _RATE) -> None:
+        self._crossover = checked_rate("crossover", crossover, _RATE)
+        self._mutation = checked_rate("mutation", mutation, _RATE)
+
+    def warm_up(self) -> None:
+        _compile()
+
+    def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
+        stream = new_stream(int(rng.integers(MAX_SEED)))
+
+        def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
+            _breed(
+                elders, parents, children, count, instance.num_cores, self._crossover, self._mutation, stream
+            )
+
+        evolve(counter, random_genomes(instance, population_size_for(instance), rng), next_generation)
+
+
+@kernel
+def _breed(
+    elders: Genomes,
+    parents: Ints,
+    children: Genomes,
+    count: int,
+    num_cores: int,
+    crossover: float,
+    mutation: float,
+    stream: Stream,
+) -> None:
+    """The genome is one string, the core genes and then the priorities. Past a cut it is the mother's."""
+    jobs = elders.cores.shape[1]
+    for child in range(count):
+        father, mother = draw_couple(parents, stream)
+        cut = 1 + below(stream, 2 * jobs - 1) if uniform(stream) < crossover else 2 * jobs
+        for job in range(jobs):
+            children.cores[child, job] = elders.cores[father if job < cut else mother, job]
+            children.priorities[child, job] = elders.priorities[father if jobs + job < cut else mother, job]
+        mutate(children.cores[child], children.priorities[child], num_cores, mutation, stream)
+
+
+@functools.cache
+def _compile() -> None:
+    nobody = Genomes(np.empty((0, 1), np.int64), np.empty((0, 1)))
+    _breed(nobody, np.empty(0, np.int64), nobody, 0, 1, _RATE, _RATE, new_stream(0))
