@@ -103,7 +103,6 @@ def difference(searches: Searches, reference: Searches, axis: Axis | None = None
     shares = np.sign(ratio(ours, theirs) - 1) * (
         1 - ratio(np.minimum(ours, theirs), np.maximum(ours, theirs))
     )
-    shares = np.where(np.isinf(ours), 1.0, shares)  # even if the reference has no result either
     shares = shares.reshape(len(shares), -1, shares.shape[-1])
     by_instance = shares.mean(axis=(1, 2))
     wins, losses = int((by_instance < -TIE).sum()), int((by_instance > TIE).sum())
