@@ -34,7 +34,7 @@ def bound_of(instance: Instance) -> Bound:
         value, method = closed_form(instance), "closed form"
         program = merged_program(instance)
         if program is not None:
-            value, method = max(value, program.relax().bound), "linear program"
+            value, method = max(value, program.tighten(program.relax()).bound), "linear program"
         _bounds[instance] = Bound(value * (1.0 - _ROUNDING), method)
     return _bounds[instance]
 
