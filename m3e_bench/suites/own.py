@@ -1,0 +1,146 @@
+"""A user's own suite, workloads × platforms × bandwidths, from a TOML file or a folder of workloads."""
+
+import dataclasses
+import itertools
+import tomllib
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from m3e_bench.records import Case
+from m3e_bench.suites.frozen import labels_of
+from m3e_env.checks import check_memory, positive_number, whole_number
+from m3e_env.errors import InputError, unknown_name
+from m3e_env.files import errors_at
+from m3e_env.groups import GroupGenerator
+from m3e_env.platform import PRESETS
+from m3e_env.platform_file import resolve_platform
+from m3e_env.text_file import read_text, shown
+from m3e_env.workloads import MODELS, TASKS
+from m3e_env.workloads.zoo.catalogue import find_name
+
+_VERSION = 1
+_KEYS = (
+    "version",
+    "name",
+    "workloads",
+    "platforms",
+    "bandwidths",
+    "cost_model",
+    "group_size",
+    "instances",
+    "samples",
+    "seeds",
+)
+_MAX_BYTES = 2**18
+_MAX_DOTS_A_LINE = 200  # tomllib needs memory quadratic in the parts of a dotted key
+_MAX_CASES = 10_000
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """A suite file's keys, or the workloads in a folder. Paths in a file are relative to that file."""
+    if path.is_dir():
+        files = sorted(each for each in path.iterdir() if each.is_file() and not each.name.startswith("."))
+        if not files:
+            raise InputError(f"{path}: holds no files; a suite's folder holds one file for each workload")
+        return {"name": path.resolve().name, "workloads": files}
+    settings = _parsed(path)
+    with errors_at(path):
+        if (version := settings.pop("version", _VERSION)) != _VERSION:
+            raise InputError(
+                f"version {shown(version)}, but this release reads version {_VERSION}; upgrade M3E"
+            )
+        if unknown := [key for key in settings if key not in _KEYS]:
+            raise unknown_name("key", unknown[0], _KEYS)
+        if "workloads" not in settings:
+            raise InputError("the key 'workloads' is missing; list them, as in workloads = [\"resnet50\"]")
+        for key in ("name", "cost_model"):
+            if not isinstance(settings.get(key, ""), str):
+                raise InputError(f"{key} must be text in quotes, not {shown(settings[key])}")
+        settings["workloads"] = [
+            [_located(path, "workloads", item) for item in _listed("workloads", together)]
+            for together in _listed("workloads", settings["workloads"])
+        ]
+        if "platforms" in settings:
+            names = _listed("platforms", settings["platforms"])
+            settings["platforms"] = [_located(path, "platforms", name) for name in names]
+    return {"name": path.stem, **settings}
+
+
+def grid_cases(
+    name: str,
+    workloads: Sequence[Any],
+    platforms: Any = None,
+    bandwidths: Any = None,
+    cost_model: str | None = None,
+    group_size: int | None = None,
+    instances: int = 1,
+) -> list[Case]:
+    """A case for each combination. Drawn groups use the seeds from 0 up, the same on every design."""
+    if platforms is None:
+        raise InputError("no platform is given; list some in the suite's file, or pass --platform")
+    chips = [resolve_platform(platform) for platform in _listed("platforms", platforms)]
+    rates: list[float | None] = [None]
+    if bandwidths is not None:
+        rates = [positive_number("a bandwidth (GB/s)", rate) for rate in _listed("bandwidths", bandwidths)]
+    instances = whole_number("instances", instances, high=_MAX_CASES)
+    count = len(workloads) * len(chips) * len(rates) * instances
+    whole_number("the suite's number of instances", count, high=_MAX_CASES)
+    if cost_model is None and not all(chip.name in PRESETS for chip in chips):
+        cost_model = "traffic"  # designs compare only under one cost model
+
+    cases, table_bytes = [], 0
+    for workload, chip, rate in itertools.product(workloads, chips, rates):
+        groups = GroupGenerator(workload, chip, bandwidth=rate, cost_model=cost_model, group_size=group_size)
+        seeds = range(instances if groups.draws else 1)
+        table_bytes += 3 * 8 * groups.max_jobs * groups.max_cores * len(seeds)
+        check_memory("the suite's cost tables", table_bytes, "split the suite")
+        for instance in map(groups, seeds):
+            title = f"{instance.name} {chip.name} {instance.bandwidth:g} GB/s"
+            labels = labels_of(groups.pool.name, chip.name, instance)
+            cases.append(Case(title, instance, suite=name, labels=labels))
+    return _with_distinct_names(cases)
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    text = read_text(path, _MAX_BYTES)
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.count(".") > _MAX_DOTS_A_LINE:
+            raise InputError(f"{path}, line {number}: too long; put each item on a line of its own")
+    try:
+        return tomllib.loads(text)
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply to be a suite file") from error
+    except ValueError as error:
+        raise InputError(
+            f"{path}: not valid TOML ({str(error)[:200]}); a suite is a TOML file or a folder of workloads"
+        ) from error
+
+
+def _listed(key: str, value: Any) -> list[Any]:
+    items = list(value) if isinstance(value, list | tuple) else [value]
+    if not items:
+        raise InputError(f"{key} holds an empty list; give at least one")
+    return items
+
+
+def _located(suite_file: Path, key: str, item: object) -> str:
+    """A built-in name as it is, and a file's path from the suite file's folder."""
+    if not isinstance(item, str) or "\0" in item:
+        raise InputError(f"{key} must hold names and paths in quotes, not {shown(item)}")
+    name = item.partition(":")[0]
+    built_in = find_name(name, PRESETS if key == "platforms" else [*TASKS, *MODELS])
+    is_path = "." in name or "/" in name or (len(name) < 256 and (suite_file.parent / name).is_file())
+    return str(suite_file.parent / item) if is_path and not built_in else item
+
+
+def _with_distinct_names(cases: list[Case]) -> list[Case]:
+    """Two files can share a stem, and two platforms a name."""
+    seen: Counter[str] = Counter()
+    distinct = []
+    for case in cases:
+        seen[case.name] += 1
+        copy = seen[case.name]
+        distinct.append(case if copy == 1 else dataclasses.replace(case, name=f"{case.name} ({copy})"))
+    return distinct

@@ -1,0 +1,100 @@
+"""What each built-in suite holds: the recipe of every instance, and how methods are run on them."""
+
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from m3e_bench.suites.hard_groups import HELD_OUT, hard_group
+from m3e_env.groups import GroupGenerator
+from m3e_env.instance import Instance
+
+TASK_NAMES = ("vision", "language", "recommendation", "mix")
+SMALL_BANDWIDTHS = (1, 2, 4, 8, 16)
+LARGE_BANDWIDTHS = (1, 2, 4, 8, 16, 64, 256)
+PAPER_BANDWIDTHS = {
+    **dict.fromkeys(("S1", "S2"), SMALL_BANDWIDTHS),
+    **dict.fromkeys(("S3", "S4", "S5", "S6"), LARGE_BANDWIDTHS),
+}
+
+
+class Recipe(NamedTuple):
+    """With a bandwidth in GB/s, a task's group under `maestro` costs. With None, a hard group."""
+
+    workload: str
+    platform: str
+    bandwidth: float | None
+    jobs: int
+    seed: int = 0
+
+    def build(self) -> Instance:
+        if self.bandwidth is None:
+            return hard_group(self.workload, self.platform, self.jobs, self.seed)
+        group = _groups(self.workload, self.platform, self.jobs)(self.seed)
+        return dataclasses.replace(group, bytes_per_cycle=self.bandwidth)  # presets run at 1 GHz
+
+    @property
+    def name(self) -> str:
+        setting = f"{self.jobs} jobs" if self.bandwidth is None else f"{self.bandwidth:g} GB/s"
+        return f"{self.workload} {self.platform} {setting} #{self.seed}"
+
+
+class Definition(NamedTuple):
+    splits: dict[str, list[Recipe]]
+    solvers: tuple[str, ...]
+    seeds: int
+    samples: int = 10_000
+
+
+@functools.cache
+def _groups(task: str, platform: str, jobs: int) -> GroupGenerator:
+    return GroupGenerator(task, platform, cost_model="maestro", group_size=jobs)
+
+
+def _seeded(first_seed: int, settings: Iterable[Recipe]) -> list[Recipe]:
+    """A seed for each instance, so that no two share their jobs and a bootstrap may resample them."""
+    return [setting._replace(seed=seed) for seed, setting in enumerate(settings, first_seed)]
+
+
+def _hard(workload: str) -> list[Recipe]:
+    sizes = (100, 100, 100, 200, 200, 200, 500, 500, 1000)
+    platforms = ("S1", "S2", "S4", "S5")
+    return [Recipe(workload, name, None, jobs) for name, jobs in itertools.product(platforms, sizes)]
+
+
+_PAPER = [
+    Recipe(task, platform, bandwidth, 100)
+    for task in TASK_NAMES
+    for platform, bandwidths in PAPER_BANDWIDTHS.items()
+    for bandwidth in bandwidths
+]
+_PAPER_ENDS = [each for each in _PAPER if each.bandwidth in (1, PAPER_BANDWIDTHS[each.platform][-1])]
+_QUICK = [
+    *(
+        Recipe(task, platform, bandwidth, 100)
+        for task in TASK_NAMES
+        for platform, bandwidth in (("S2", 1), ("S4", 16))
+    ),
+    *(Recipe("mix", platform, None, 100) for platform in ("S1", "S2", "S4", "S5")),
+]
+SOLVERS = ("fcfs", "lpt", "herald", "ai-mt", "random", "std-ga", "magma", "anneal", "magma-plus", "policy")
+
+# Each split has its own range of seeds, far from those that `--instances` counts up through.
+DEFINITIONS = {
+    "quick": Definition(
+        {"validation": _seeded(1_100_000, _QUICK), "test": _seeded(1_200_000, _QUICK)}, SOLVERS, seeds=3
+    ),
+    "paper": Definition(
+        {"validation": _seeded(2_100_000, _PAPER_ENDS), "test": _seeded(2_200_000, _PAPER)}, SOLVERS, seeds=3
+    ),
+    "hard": Definition(
+        {
+            "validation": _seeded(3_100_000, _hard("mix")),
+            "test": _seeded(3_200_000, _hard("mix")),
+            HELD_OUT: _seeded(3_300_000, _hard(HELD_OUT)),
+        },
+        SOLVERS,
+        seeds=3,
+    ),
+}

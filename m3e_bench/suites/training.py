@@ -1,0 +1,55 @@
+"""Each suite's training distribution: its settings, with seeds that no split uses."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from m3e_bench.suites.recipes import DEFINITIONS, Recipe
+from m3e_env.checks import FIRST_TRAINING_SEED, MAX_SEED, whole_number
+from m3e_env.errors import InputError, unknown_name
+from m3e_env.groups import InstanceGenerator
+from m3e_env.instance import Instance
+from m3e_env.platform import PRESETS
+from m3e_env.random_stream import below, new_stream
+
+_MAX_GROUP = 100_000
+
+
+@dataclass(frozen=True)
+class _TrainGenerator:
+    settings: Sequence[Recipe]
+    sizes: Sequence[int]  # in place of the settings' own, if there are any
+
+    @property
+    def max_jobs(self) -> int:
+        return max(self.sizes or [setting.jobs for setting in self.settings])
+
+    @property
+    def max_cores(self) -> int:
+        return max(len(PRESETS[setting.platform].cores) for setting in self.settings)
+
+    def __call__(self, seed: int) -> Instance:
+        seed = whole_number("seed", seed, 0, MAX_SEED)
+        if seed < FIRST_TRAINING_SEED:
+            raise InputError(
+                f"seed {seed} is kept for evaluation; a train generator takes seeds from 2**32 up, "
+                f"such as 2**32 + {seed}"
+            )
+        stream = new_stream(MAX_SEED + 1 + seed)  # not the stream that draws the jobs
+        setting = self.settings[below(stream, len(self.settings))]
+        jobs = self.sizes[below(stream, len(self.sizes))] if self.sizes else setting.jobs
+        return setting._replace(jobs=jobs, seed=seed).build()
+
+
+def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -> InstanceGenerator:
+    """Endless instances like those of a built-in suite, for an environment's `generator=`.
+
+    Each seed, from 2**32 up, draws one of the test split's settings and then its jobs. `group_size` is a
+    number of jobs, or several to draw from, in place of the suite's own.
+    """
+    if not isinstance(suite, str) or suite not in DEFINITIONS:
+        raise unknown_name("built-in suite", suite, DEFINITIONS)
+    given = group_size if isinstance(group_size, list | tuple | range) else [group_size]
+    sizes = [] if group_size is None else [whole_number("group_size", n, high=_MAX_GROUP) for n in given]
+    if group_size is not None and not sizes:
+        raise InputError("group_size is an empty list; give at least one number of jobs")
+    return _TrainGenerator([each._replace(seed=0) for each in DEFINITIONS[suite].splits["test"]], sizes)
