@@ -14,8 +14,9 @@ from m3e_env.files import PathLike, write_atomic
 from m3e_env.text_file import listed_lines
 
 MAX_LINES = MAX_JOBS
-MAX_LINE_LENGTH = 65_536
+MAX_LINE_LENGTH = 20_000
 HEAD_ROWS = 100  # the delimiter, the header and the format are all found within these
+_COUNTED_CELLS = 32
 
 _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' _\u00a0\u202f]*(e[-+]?\d+)?", re.IGNORECASE)
 # A leading apostrophe makes a spreadsheet show text. It also keeps '#' from starting a comment here.
@@ -25,11 +26,11 @@ _NEEDS_APOSTROPHE = re.compile(r"'*(\s*[=+\-@#＝＋－＠]|[\t\r\n])")
 class Row(NamedTuple):
     line: int
     cells: list[str]  # stripped, without the empty ones at the end
-    ends_in_delimiter: bool
+    width: int  # the number of cells, with those
 
     @property
     def numbers(self) -> int:
-        return sum(map(looks_like_number, self.cells))
+        return sum(map(looks_like_number, self.cells[:_COUNTED_CELLS]))
 
     @property
     def is_comment(self) -> bool:
@@ -52,12 +53,13 @@ class TextTable:
             raise self.error(line, f"longer than the limit of {MAX_LINE_LENGTH:,} characters")
         if re.match(r'"?sep=.?"?$', self._lines[0]):  # Excel's hint
             self._lines[0] = ""
-        self.delimiter = max(",;\t|", key=self._numbers_found)
-        if not self._numbers_found(self.delimiter)[0]:
-            self.delimiter = max(self.delimiter, " ", key=lambda mark: self._numbers_found(mark)[0])
+        self.delimiter = max(",;\t|", key=self._fit)
+        if not self._fit(self.delimiter)[0] and self._fit(" ")[0]:
+            self.delimiter = " "
         self.head = list(itertools.islice(self.rows(), HEAD_ROWS))
         if not self.head:
             raise self.error(1, "the file is empty")
+        self._notes: list[str] = []
         self._skipped_lines: list[int] = []
         self.skipped_columns: dict[int, str] = {}
 
@@ -65,41 +67,46 @@ class TextTable:
         delimiter = delimiter or self.delimiter
         lines = enumerate(self._lines, 1)
         for line, text in lines:
-            if delimiter == " ":
-                text = text.strip()
             if '"' in text and not text.lstrip().startswith(("#", "//")):
+                text = text.replace("\t", " ").strip() if delimiter == " " else text
                 cells = self._quoted_cells(line, text, (more for _, more in lines), delimiter)
+                width = len(cells)
+            elif delimiter == " ":
+                cells = text.split()
+                width = len(cells)
             else:
-                cells = text.split(None if delimiter == " " else delimiter)
+                cells, width = text.rstrip(delimiter + " ").split(delimiter), text.count(delimiter) + 1
             cells = [cell.strip() for cell in cells]
-            ends_in_delimiter = not cells or not cells[-1]
             if any(cells):
                 while not cells[-1]:
                     cells.pop()
-                yield Row(line, cells, ends_in_delimiter)
+                yield Row(line, cells, width)
 
     def data_rows(self, after: int, is_title: Callable[[Row], bool]) -> Iterator[Row]:
         """The rows past line `after`, less comments and titles. A file that was cut off is refused."""
-        unended = len(self._lines) if self._lines[-1].strip() else None
-        count = closed = 0
+        count, narrowest, all_closed = 0, MAX_LINE_LENGTH, True
         for row in self.rows():
             if row.line <= after:
                 continue
-            if row.line == unended and not row.is_comment:
+            if row.line == len(self._lines) and not row.is_comment:
                 # Only these two signs tell a cut from a file that merely lacks its last line end.
-                lost_its_delimiter = closed == count > 0 and not row.ends_in_delimiter
-                if lost_its_delimiter or is_title(row):
-                    raise self.error(
-                        row.line, "the file seems cut off inside this row; if it is whole, add a line end"
-                    )
+                lost_its_delimiter = count and all_closed and len(row.cells) == row.width < narrowest
+                if lost_its_delimiter or (count and is_title(row)):
+                    cause = "the file seems cut off inside this row; if it is whole, add a line end"
+                    raise self.error(row.line, cause)
+                if self._lines[-1][-1].isdigit():
+                    self.note(f"line {row.line} has no line end; check that its last value is whole")
             if row.is_comment or is_title(row):
                 self.skip(row)
                 continue
-            count += 1
-            closed += row.ends_in_delimiter
+            count, narrowest = count + 1, min(narrowest, row.width)
+            all_closed = all_closed and row.width > len(row.cells)
             yield row
         if not count:
-            raise self.error(max(after, 1), "no rows of data follow")
+            raise self.error(max(after, 1), "no rows of data follow; is the file cut off?")
+
+    def note(self, notice: str) -> None:
+        self._notes.append(notice)
 
     def skip(self, row: Row) -> None:
         self._skipped_lines.append(row.line)
@@ -112,21 +119,21 @@ class TextTable:
         if self.skipped_columns:
             names = [name for _, name in sorted(self.skipped_columns.items())]
             skipped.append(f"other columns ({', '.join(names[:8])}{', …' * (len(names) > 8)})")
-        return (f"{self.path}: skipped {' and '.join(skipped)}",) if skipped else ()
+        notes = [f"skipped {' and '.join(skipped)}"] if skipped else []
+        return tuple(f"{self.path}: {note}" for note in notes + self._notes)
 
     def error(self, line: int, cause: object, column: int | None = None) -> InputError:
         place = "" if column is None else f", column {column + 1}"
         return InputError(f"{self.path}, line {line}{place}: {cause}")
 
-    def _numbers_found(self, delimiter: str) -> tuple[int, int]:
-        """How well a delimiter splits the first rows: the numbers that it frees, then the cells."""
-        numbers = cells = 0
+    def _fit(self, delimiter: str) -> tuple[int, int, int]:
+        """How well a delimiter splits the first rows. Labels may hold other delimiters, and numbers too."""
+        numbers = []
         with contextlib.suppress(InputError):  # quotes that this delimiter makes no sense of
             for row in itertools.islice(self.rows(delimiter), HEAD_ROWS):
                 if len(row.cells) >= 3 and not row.is_comment:
-                    numbers += row.numbers
-                    cells += len(row.cells)
-        return numbers, cells
+                    numbers.append(row.numbers)
+        return sum(min(count, 2) for count in numbers), len(numbers), sum(numbers)
 
     def _quoted_cells(self, line: int, text: str, following: Iterator[str], delimiter: str) -> list[str]:
         taken = []
@@ -165,7 +172,7 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
         # With CRLF as its line end, the writer quotes cells that hold either character.
         csv.writer(stream).writerow([_guarded(cell) if isinstance(cell, str) else cell for cell in row])
         lines.append(stream.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines).encode(errors="backslashreplace").decode()
+    return "".join(lines).replace("\0", "\\0").encode(errors="backslashreplace").decode()
 
 
 def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,6 +8,8 @@ from m3e_env.table_file import Row, TextTable
 from m3e_env.text_file import shown
 
 _LONGEST = 60
+_TIMES = re.compile(r" ?[xX×] ?")
+_PLAIN = re.compile(r"\d{1,30}(\.\d{1,2}|\.\d{4,30})?(e[-+]\d\d)?")  # what no locale reads another way
 _OTHER = {".": ",", ",": "."}
 _SPELLINGS = {
     mark: re.compile(
@@ -36,11 +38,22 @@ class NumberReader:
             raise self.table.error(row.line, cause, column)
         return int(value)
 
-    def real(self, row: Row, column: int, name: str, *, or_zero: bool = False) -> float:
-        value = float(self._value(row, column, name, whole=False))
+    def pair(self, row: Row, column: int, name: str, low: int = 1) -> tuple[int, int]:
+        """Height and width, from one number for both or from a cell such as 3x1."""
+        sides = _TIMES.split(row.cell(column))
+        if len(sides) != 2 or not all(sides):
+            return (self.whole(row, column, name, low),) * 2
+        height, width = (
+            self.whole(row._replace(cells=[*row.cells[:column], side]), column, name, low) for side in sides
+        )
+        return height, width
+
+    def real(self, row: Row, column: int, name: str, *, or_zero: bool = False) -> Decimal:
+        cell = row.cell(column)
+        value = Decimal(cell) if _PLAIN.fullmatch(cell) else self._value(row, column, name, whole=False)
         low = 0.0 if or_zero else SMALLEST_COST
-        if not low <= value <= LARGEST_COST:
-            cause = f"{name} must be from {low:g} to {LARGEST_COST:g}, not {shown(row.cell(column))}"
+        if not low <= float(value) <= LARGEST_COST:
+            cause = f"{name} must be from {low:g} to {LARGEST_COST:g}, not {shown(cell)}"
             raise self.table.error(row.line, cause, column)
         return value
 

@@ -3,13 +3,37 @@
 from pathlib import Path
 
 from m3e_env.files import PathLike
+from m3e_env.table_columns import check_version
 from m3e_env.table_file import TextTable
 from m3e_env.text_file import read_text
-from m3e_env.workloads.layer import Workload
-from m3e_env.workloads.readers.job_file import read_job_file
+from m3e_env.workloads.layer import Layer, Workload
+from m3e_env.workloads.readers.job_file import is_job_file, read_job_file
+from m3e_env.workloads.readers.layer_table import find_layer_header, read_layer_table
+from m3e_env.workloads.readers.maestro import find_maestro_start, read_maestro
+from m3e_env.workloads.readers.scalesim import find_scalesim_header, read_scalesim
 
 
 def read_text_workload(path: PathLike) -> Workload:
-    table = TextTable(path, read_text(path))
-    layers = read_job_file(table)
+    """The layers of a job file, a SCALE-Sim topology, a MAESTRO file or our own CSV."""
+    text = read_text(path)
+    if (start := find_maestro_start(text)) is not None:
+        return read_maestro(path, text, start)
+    table = TextTable(path, text)
+    check_version(table, "m3e-workload")
+    layers = _table_layers(table)
     return Workload(Path(path).stem, tuple(layers), table.notices)
+
+
+def _table_layers(table: TextTable) -> list[Layer]:
+    ours, scalesim = find_layer_header(table), find_scalesim_header(table)
+    if ours and (not scalesim or len(ours.columns) >= len(scalesim.columns)):
+        return read_layer_table(ours)
+    if scalesim:
+        return read_scalesim(scalesim)
+    if is_job_file(table):
+        return read_job_file(table)
+    raise table.error(
+        next((row for row in table.head if not row.is_comment), table.head[0]).line,
+        "not a known workload format, or cut off. It needs a header such as 'name, kind, out_channels, "
+        "in_channels, input, filter', or SCALE-Sim's, or rows of nine numbers, or MAESTRO's 'Network name {'",
+    )

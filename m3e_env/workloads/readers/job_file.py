@@ -8,7 +8,7 @@ from m3e_env.table_file import Row, TextTable, label_from, looks_like_number
 from m3e_env.table_numbers import NumberReader
 from m3e_env.workloads.layer import Layer
 
-COLUMNS = 9
+_COLUMNS = 9
 _KINDS = (  # by their number in the file; None marks a dimension that must be 1
     ("fully connected", ("out", "in", None, None, None, None)),
     ("convolution", ("K", "C", "Y", "X", "R", "S")),
@@ -17,17 +17,27 @@ _KINDS = (  # by their number in the file; None marks a dimension that must be 1
 )
 
 
-def is_title(row: Row) -> bool:
-    return not looks_like_number(row.cells[0]) and row.numbers < 2
+def is_job_file(table: TextTable) -> bool:
+    """Whether its first row of data has a job's width, or is all numbers and so probably a faulty job."""
+    for row in table.head:
+        if not row.is_comment and not _is_title(row):
+            return len(row.cells) == _COLUMNS or row.numbers == len(row.cells)
+    return False
 
 
 def read_job_file(table: TextTable) -> list[Layer]:
     numbers = NumberReader(table)
     stem = Path(table.path).stem
-    jobs = [(_tenant(row), _layer(numbers, row, stem)) for row in table.data_rows(0, is_title)]
+    first = next(row.line for row in table.head if not row.is_comment and not _is_title(row))
+    rows = table.data_rows(0, lambda row: row.line < first or (_is_title(row) and not row.numbers))
+    jobs = [(_tenant(row), _layer(numbers, row, stem)) for row in rows]
     if len({tenant for tenant, _ in jobs}) == 1:
         return [layer for _, layer in jobs]
     return [dataclasses.replace(layer, tenant=f"{stem}/{tenant}") for tenant, layer in jobs]
+
+
+def _is_title(row: Row) -> bool:
+    return not looks_like_number(row.cells[0]) and row.numbers < 3
 
 
 def _tenant(row: Row) -> str:
@@ -37,11 +47,11 @@ def _tenant(row: Row) -> str:
 
 def _layer(numbers: NumberReader, row: Row, tenant: str) -> Layer:
     table = numbers.table
-    if len(row.cells) != COLUMNS:
-        cause = "is short or cut off" if len(row.cells) < COLUMNS else "is too long"
+    if len(row.cells) != _COLUMNS:
+        cause = "is short or cut off" if len(row.cells) < _COLUMNS else "is too long"
         raise table.error(
             row.line,
-            f"the row {cause}: it has {len(row.cells)} values, and a job has {COLUMNS} "
+            f"the row {cause}: it has {len(row.cells)} values, and a job has {_COLUMNS} "
             "(tenant, position, six dimensions, kind)",
         )
     kind = numbers.whole(row, 8, "the kind", low=0)
