@@ -31,9 +31,12 @@ class Cost:
 CostModel = Callable[[Layer, Core, Platform], Cost]
 
 
-def custom_costs(model: CostModel, layers: Sequence[Layer], core: Core, platform: Platform) -> Column:
-    """Latency, demand and energy: 3 × layers."""
-    return np.array([_priced(model, layer, core, platform) for layer in layers]).T
+def custom_costs(
+    model: CostModel, layers: Sequence[Layer], cores: Sequence[Core], platform: Platform
+) -> Column:
+    """Latency, demand and energy: 3 × layers × cores."""
+    costs = [[_priced(model, layer, core, platform) for core in cores] for layer in layers]
+    return np.array(costs).transpose(2, 0, 1)
 
 
 def _priced(model: CostModel, layer: Layer, core: Core, platform: Platform) -> tuple[float, float, float]:

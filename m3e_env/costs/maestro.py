@@ -2,23 +2,23 @@
 
 import numpy as np
 
-from m3e_env.costs.shapes import Column, Shapes, Work, folds
+from m3e_env.costs.shapes import Column, Shapes, folds
 
 
-def maestro_work(shapes: Shapes, dataflow: str, rows: int, cols: int) -> Work:
-    """Demand is one fill of half the double buffer over the whole job, as in the authors' released code."""
+def maestro_work(shapes: Shapes, dataflow: str, rows: int, cols: int) -> tuple[Column, Column]:
+    """Cycles, and demand in elements a cycle: one fill of half the double buffer, over the whole job."""
     cycles, fill = _DATAFLOWS[dataflow](shapes, rows, cols)
     depthwise_cycles, depthwise_fill = _depthwise(shapes, cols)
     # Groups run one after another, each with a fill of its own. A batch shares one.
     cycles = shapes.batch * np.where(shapes.depthwise, depthwise_cycles, shapes.groups * cycles)
     fill = np.where(shapes.depthwise, depthwise_fill, shapes.groups * fill)
-    return Work(cycles + 1, fill / cycles, fill, fill)
+    return cycles + 1, fill / cycles
 
 
 def _nvdla(shapes: Shapes, rows: int, cols: int) -> tuple[Column, Column]:
     turns = folds(shapes.out_channels, rows) * folds(shapes.in_channels, cols)
     filters, channels = np.minimum(shapes.out_channels, rows), np.minimum(shapes.in_channels, cols)
-    outputs = filters - (filters < rows)  # MAESTRO counts one fewer on an array with idle rows
+    outputs = np.maximum(filters - (filters < rows), 1)  # MAESTRO counts one fewer where rows are idle
     return turns * shapes.pixels * (shapes.taps + 1), (filters + 1) * channels * shapes.taps + outputs
 
 

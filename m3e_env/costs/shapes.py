@@ -58,15 +58,6 @@ class Shapes(NamedTuple):
         return self.batch * self.pixels * self.weights
 
 
-class Work(NamedTuple):
-    """What each shape takes on one array."""
-
-    cycles: Column
-    demand: Column  # elements a cycle
-    buffer_elements: Column  # read from or written to the core's buffer
-    memory_elements: Column  # charged as memory accesses in the energy
-
-
 def distinct_layers(layers: Sequence[Layer]) -> tuple[list[Layer], NDArray[np.int64]]:
     """The first layer of each shape, and each layer's place among those."""
     places: dict[object, int] = {}
