@@ -1,22 +1,45 @@
 """The problem: workloads, platforms, costs, the simulator, the solver protocol and the environments."""
 
+import gymnasium
+
+from m3e_env.bound import lower_bound
+from m3e_env.costs import Cost
 from m3e_env.counter import SampleCounter
+from m3e_env.envs.single import M3EEnv
+from m3e_env.envs.vector import M3EVectorEnv
+from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
 from m3e_env.errors import InputError
 from m3e_env.instance import Instance
 from m3e_env.mapping import Mapping
+from m3e_env.platform import Core, Platform
 from m3e_env.simulator import Schedule, simulate, simulate_batch
 from m3e_env.solver import Result, Solver
+from m3e_env.workloads import Layer, Workload, load_model, read_workload
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Core",
+    "Cost",
+    "CountedEnv",
     "InputError",
     "Instance",
+    "Layer",
+    "M3EEnv",
+    "M3EVectorEnv",
     "Mapping",
+    "MaskedObservation",
+    "Platform",
     "Result",
     "SampleCounter",
     "Schedule",
     "Solver",
+    "Workload",
+    "load_model",
+    "lower_bound",
+    "read_workload",
     "simulate",
     "simulate_batch",
 ]
+
+gymnasium.register("M3E-v0", entry_point="m3e_env:M3EEnv", vector_entry_point="m3e_env:M3EVectorEnv")

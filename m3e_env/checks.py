@@ -25,8 +25,10 @@ def whole_number(name: str, value: object, low: int = 1, high: int = MAX_SIZE) -
 
 def positive_number(name: str, value: object, *, or_zero: bool = False) -> float:
     low = 0.0 if or_zero else SMALLEST_COST
-    if isinstance(value, bool) or not isinstance(value, int | float | numbers.Real) or not (
-        low <= value <= LARGEST_COST
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, int | float | numbers.Real)
+        or not (low <= value <= LARGEST_COST)
     ):
         raise InputError(f"{name} must be a number from {low:g} to {LARGEST_COST:g}, not {_shown(value)}")
     return float(value)

@@ -102,7 +102,11 @@ class SampleCounter:
                     improvements.append((row + 1, best))
             self._best_genome = core_genes[best_row].copy(), priority_genes[best_row].copy()
         self._advance(granted, improvements)
-        return values if granted == len(core_genes) else np.append(values, [np.inf] * (len(core_genes) - granted))
+        return (
+            values
+            if granted == len(core_genes)
+            else np.append(values, [np.inf] * (len(core_genes) - granted))
+        )
 
     def charge(
         self,

@@ -1,11 +1,14 @@
 """Groups of jobs: a workload is costed once on a platform, and each seed picks rows of those tables."""
 
+import copy
 import dataclasses
+import functools
+import hashlib
 from typing import Protocol
 
 import numpy as np
 
-from m3e_env.checks import MAX_SEED, check_problem_size, whole_number
+from m3e_env.checks import MAX_JOBS, MAX_SEED, check_problem_size, whole_number
 from m3e_env.compiled import kernel
 from m3e_env.costs import CostModel, cost_layers
 from m3e_env.errors import notify
@@ -47,19 +50,33 @@ class GroupGenerator:
         source = resolve_workload(workload)
         chip = resolve_platform(platform, bandwidth)
         layers = [layer for model in source.models for layer in model.layers]
-        self.draws = source.is_task or group_size is not None
-        if self.draws:
-            self.max_jobs = whole_number("group_size", DEFAULT_GROUP_SIZE if group_size is None else group_size)
-        else:
-            self.max_jobs = len(layers)
+        self.draws = source.is_task
+        self.max_jobs = DEFAULT_GROUP_SIZE if self.draws else len(layers)
         self.max_cores = len(chip.cores)
-        check_problem_size(max(self.max_jobs, len(layers)), self.max_cores)
+        check_problem_size(len(layers), self.max_cores)
+        self._set_size(group_size)
         self.model_starts = np.cumsum([0] + [len(model.layers) for model in source.models])
         self.pool = cost_layers(layers, chip, cost_model, name=source.name, own_models=not source.is_task)
         notices = [notice for model in source.models for notice in model.notices] + list(self.pool.notices)
         self.notices = tuple(dict.fromkeys(notices))
         for notice in self.notices:
             notify(notice)
+
+    @functools.cached_property
+    def tables_key(self) -> bytes:
+        """Equal for generators whose pools differ only in bandwidth, so that they can share tables."""
+        tables = (self.pool.latency, self.pool.demand, self.pool.energy, np.array(self.pool.latency.shape))
+        return hashlib.sha256(b"".join(table.tobytes() for table in tables if table is not None)).digest()
+
+    def resized(self, group_size: int | None) -> "GroupGenerator":
+        other = copy.copy(self)
+        other._set_size(group_size)
+        return other
+
+    def _set_size(self, group_size: int | None) -> None:
+        if group_size is not None:
+            self.draws, self.max_jobs = True, whole_number("group_size", group_size, high=MAX_JOBS)
+            check_problem_size(self.max_jobs, self.max_cores)
 
     def __call__(self, seed: int) -> Instance:
         seed = whole_number("seed", seed, 0, MAX_SEED)

@@ -13,7 +13,7 @@ from m3e_env.files import PathLike, errors_at, read_document, write_document
 _FORMAT, _VERSION = "m3e-mapping", 1
 
 
-@dataclass(frozen=True, init=False)
+@dataclass(frozen=True, init=False, eq=False, repr=False)
 class Mapping:
     """`queues[c]` lists the jobs that core `c` runs, in order. Jobs 0 to n − 1 each appear once."""
 
@@ -26,6 +26,12 @@ class Mapping:
             raise InputError("a mapping is a list of job lists, one a core, like [[0, 2], [1]]") from error
         object.__setattr__(self, "queues", lists)
         self._check_each_job_once()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Mapping) and self.queues == other.queues
+
+    def __repr__(self) -> str:
+        return f"Mapping({self.queues})"
 
     def __hash__(self) -> int:
         return hash(tuple(map(tuple, self.queues)))

@@ -9,8 +9,6 @@ the order of events is that of the queues laid out in no-stall time τ, and
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from m3e_env.compiled import kernel
@@ -120,14 +118,6 @@ def score(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> float
     )
 
 
-@intrinsic
-def _bits_of(context, number):  # type: ignore[no-untyped-def]
-    """A float's bits as an integer, which orders positive floats as they are ordered."""
-    return types.int64(types.float64), lambda context, builder, signature, arguments: builder.bitcast(
-        arguments[0], context.get_value_type(types.int64)
-    )
-
-
 @kernel
 def _job_mask(jobs: int) -> int:
     mask = 1
@@ -140,8 +130,8 @@ def _job_mask(jobs: int) -> int:
 def _lay_out(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> float:
     """Link each core's jobs in no-stall time, and return the demand at time zero.
 
-    An event is a job's end time with the job's index in its lowest bits, so that one integer
-    comparison orders two events and no branch depends on the data.
+    An event is the bits of a job's end time (positive floats sort as their bits do) with the job's index
+    in the lowest ones, so that one integer comparison orders two events and no branch depends on the data.
     """
     jobs, num_cores = problem.latency.shape
     end, demand_step, next_event, core_time, core_last, heads = scratch
@@ -156,7 +146,7 @@ def _lay_out(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> fl
         time = core_time[its_core] + problem.latency[job, its_core]
         demand = problem.demand[job, its_core]
         before = np.uint64(core_last[its_core])
-        next_event[before] = (_bits_of(time) & time_bits) | np.int64(job)
+        next_event[before] = (np.float64(time).view(np.int64) & time_bits) | np.int64(job)
         demand_step[before] += demand
         demand_step[job] = -demand
         end[job] = core_time[its_core] = time

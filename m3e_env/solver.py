@@ -144,7 +144,9 @@ def _stop_on_signal(counter: SampleCounter) -> Iterator[None]:
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
     # A signal that the process ignores, or handles outside Python, is left as it is.
-    previous = {n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) not in (None, signal.SIG_IGN)}
+    previous = {
+        n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) not in (None, signal.SIG_IGN)
+    }
     try:
         yield
     finally:

@@ -1,0 +1,1 @@
+"""The Gymnasium environments: thin skins on one compiled batch of episodes."""
