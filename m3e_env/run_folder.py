@@ -28,22 +28,28 @@ class RunFolder:
 
     def reserve(self, name: str) -> Path:
         """Declare a file before writing it, and get its path. `name` may be a pattern: "logs/events.*"."""
-        self._reserve([name])
+        self._reserve({name})
         return self.path / name
 
     @contextlib.contextmanager
-    def staging(self) -> Iterator[Path]:
-        """An empty folder. If the block ends well, the files written there move into this one."""
+    def staging(self, *, replace_all: bool = False) -> Iterator[Path]:
+        """An empty folder. If the block ends well, the files written there move into this one.
+
+        With `replace_all`, the other files that runs wrote here are then removed.
+        """
         stage = self.path / _STAGE
         shutil.rmtree(stage, ignore_errors=True)
         stage.mkdir()
         try:
             yield stage
             names = [path.relative_to(stage).as_posix() for path in stage.rglob("*") if path.is_file()]
-            self._reserve([glob.escape(name) for name in names])
+            patterns = {glob.escape(name) for name in names}
+            self._reserve(patterns)
             for name in names:
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 (stage / name).replace(self.path / name)
+            if replace_all:
+                self._remove(self._patterns - patterns, spare={self.path / name for name in names})
         finally:
             shutil.rmtree(stage, ignore_errors=True)
 
@@ -54,14 +60,17 @@ class RunFolder:
 
     def clear(self) -> None:
         """Remove the files that runs wrote here, and the folders that this leaves empty."""
-        for path in [path for pattern in self._patterns for path in self._matches(pattern)]:
+        self.finished = False
+        self._remove(self._patterns, spare=set())
+
+    def _remove(self, patterns: set[str], spare: set[Path]) -> None:
+        for path in {path for pattern in patterns for path in self._matches(pattern)} - spare:
             if path.is_file() and path.parent.resolve().is_relative_to(self.path.resolve()):
                 path.unlink()
                 with contextlib.suppress(OSError):
                     for parent in path.relative_to(self.path).parents[:-1]:
                         (self.path / parent).rmdir()
-        self._patterns.clear()
-        self.finished = False
+        self._patterns = self._patterns - patterns
         self._save()
 
     def _matches(self, pattern: str) -> list[Path]:
@@ -69,8 +78,8 @@ class RunFolder:
             return list(self.path.glob(pattern))
         return [self.path / pattern] if (self.path / pattern).exists() else []
 
-    def _reserve(self, patterns: list[str]) -> None:
-        new = set(patterns) - self._patterns
+    def _reserve(self, patterns: set[str]) -> None:
+        new = patterns - self._patterns
         for pattern in sorted(new):
             for path in self._matches(pattern):
                 raise InputError(f"{path}: M3E did not write this file; move it, or choose another --out")

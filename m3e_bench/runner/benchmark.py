@@ -1,0 +1,185 @@
+"""Running every method on every case, into a folder that can be resumed and added to."""
+
+import collections
+import contextlib
+import dataclasses
+import pickle
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from m3e_bench.records import Case, Method, Run
+from m3e_bench.runner import machine
+from m3e_bench.runner.keys import instance_key, key_of
+from m3e_bench.runner.pool import run_tasks
+from m3e_bench.runner.progress import RunProgress
+from m3e_bench.runner.recipe import Recipe, recipe_for
+from m3e_bench.runner.results_table import RESULTS_NAME, result_records
+from m3e_bench.runner.run_file import RUN_NAME, read_settings, save_run, searches_of
+from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
+from m3e_bench.runner.task import Task
+from m3e_env import InputError
+from m3e_env.bound import bound_of
+from m3e_env.checks import MAX_SEED, positive_number, whole_number
+from m3e_env.errors import notify
+from m3e_env.files import PathLike
+from m3e_env.run_folder import claim_folder
+from m3e_env.scoring import problem_of
+from m3e_env.table_file import write_table
+
+MAX_SEARCHES = 1_000_000
+_MAX_WORKERS = 4096
+
+
+def run_benchmark(
+    cases: Iterable[Case],
+    methods: Iterable[Method | str],
+    out: PathLike,
+    *,
+    seeds: int | Sequence[int] = 1,
+    samples: int | None = None,
+    seconds: float | None = None,
+    objective: str = "makespan",
+    workers: int | None = None,
+    ray_address: str | None = None,
+    timeout: float | None = None,
+    overwrite: bool = False,
+    update: bool = False,
+    notes: Sequence[str] = (),
+    write_more: Callable[[Run, Path], object] | None = None,
+) -> Run:
+    """Run the searches that `out` does not hold yet, and write `results.csv` there.
+
+    `seeds` is a count or a list. Results in `out` that this run has no place for are an error, unless
+    `update` drops those or `overwrite` drops all. `write_more(run, folder)` adds files, such as the
+    report, which then belong to the run like its own.
+    """
+    plan = Run(
+        list(cases),
+        [method if isinstance(method, Method) else Method(method) for method in methods],
+        (),
+        seeds=_checked_seeds(seeds),
+        samples=None if samples is None else whole_number("samples", samples),
+        seconds=None if seconds is None else positive_number("seconds", seconds),
+        objective=objective,
+        notes=tuple(notes),
+    )
+    workers = None if workers is None else whole_number("workers", workers, high=_MAX_WORKERS)
+    timeout = None if timeout is None else positive_number("timeout", timeout)
+    _check_plan(plan, timeout)
+    recipes = {
+        method.label: [recipe_for(name, method.options, objective) for name in method.solvers]
+        for method in plan.methods
+    }
+    tasks = _tasks(plan, recipes, timeout)
+    keys = [task.key for task in tasks]
+
+    with claim_folder(out, "benchmark", overwrite=overwrite, resume=True) as folder:
+        log = SearchLog(folder.reserve(LOG_NAME))
+        folder.reserve(RESULTS_NAME)  # a clash with a user's file is found before the work, not after
+        pending = _pending(tasks, log, update)
+        bounded = [_with_bound(case) for case in plan.cases]
+        if pending:
+            total = len(set(keys))
+            progress = RunProgress(total, total - len(pending))
+            used = run_tasks(
+                pending, lambda task, done: log.add(task.key, done), progress, workers, ray_address
+            )
+            record = {"versions": machine.versions(), "hardware": machine.hardware(used, bool(ray_address))}
+        else:
+            record = _earlier_record(folder.path)
+        searches = zip(searches_of(bounded, plan.methods, plan.seeds), keys, strict=True)
+        rows = [
+            row_of(case.name, method.label, checkpoint, seed, log.outcomes[key])
+            for (case, method, checkpoint, seed), key in searches
+        ]
+        training = {
+            label: records
+            for label, made in recipes.items()
+            if (records := [recipe.training for recipe in made if recipe.training])
+        }
+        run = dataclasses.replace(plan, cases=bounded, rows=rows, training=training, **record)
+        with folder.staging(replace_all=True) as stage:
+            log.write_copy(stage / LOG_NAME, keys)
+            save_run(run, keys, stage)
+            results = result_records(run)
+            write_table(stage / RESULTS_NAME, list(results[0]), [list(line.values()) for line in results])
+            if write_more is not None:
+                write_more(run, stage)
+        folder.finish()
+    return run
+
+
+def _checked_seeds(seeds: int | Sequence[int]) -> tuple[int, ...]:
+    if not isinstance(seeds, Iterable):
+        return tuple(range(whole_number("seeds", seeds, high=MAX_SEARCHES)))
+    return tuple(whole_number("a seed", seed, 0, MAX_SEED) for seed in seeds)
+
+
+def _check_plan(plan: Run, timeout: float | None) -> None:
+    if not all(isinstance(case, Case) for case in plan.cases):
+        raise InputError("give each instance a name, as in Case('mine', instance)")
+    named: dict[str, Sequence[object]] = {
+        "case": [case.name for case in plan.cases],
+        "method": [method.label for method in plan.methods],
+        "seed": plan.seeds,
+    }
+    for kind, names in named.items():
+        if not names:
+            raise InputError(f"a run needs at least one {kind}")
+        name, count = collections.Counter(names).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"the {kind} {name!r:.80} is given twice; each needs a name of its own")
+    searches = len(plan.cases) * len(plan.seeds) * sum(len(method.solvers) for method in plan.methods)
+    whole_number("the number of searches", searches, high=MAX_SEARCHES)
+    for case in plan.cases:
+        problem_of(case.instance, plan.objective)
+    for method in plan.methods:
+        samples, seconds = plan.budget(method)
+        if samples is None and timeout and seconds and timeout <= seconds:
+            raise InputError(
+                f"the timeout must be above the {seconds:g} seconds that {method.label} is given"
+            )
+
+
+def _tasks(plan: Run, recipes: dict[str, list[Recipe]], timeout: float | None) -> list[Task]:
+    packed = {case: (pickle.dumps(case.instance), instance_key(case.instance)) for case in plan.cases}
+    tasks = []
+    for case, method, checkpoint, seed in searches_of(plan.cases, plan.methods, plan.seeds):
+        recipe, (instance, contents) = recipes[method.label][checkpoint], packed[case]
+        samples, seconds = plan.budget(method)
+        if samples is None and seconds is None:
+            samples = recipe.default_samples
+        key = key_of(contents, recipe.key, samples, seconds, seed, plan.objective)
+        title = f"{method.label!r} on {case.name!r} with seed {seed}"
+        tasks.append(Task(key, title, instance, recipe, seed, samples, seconds, plan.objective, timeout))
+    return tasks
+
+
+def _pending(tasks: Sequence[Task], log: SearchLog, update: bool) -> list[Task]:
+    """The tasks without a result. Those that failed or timed out are tried again."""
+    wanted = {task.key: task for task in tasks}
+    finished = {key for key, outcome in log.outcomes.items() if outcome["status"] == "ok"}
+    if (unwanted := len(finished - wanted.keys())) and not update:
+        raise InputError(
+            f"{log.path.parent}: this run would drop {unwanted:,} of the {len(finished):,} results there, as "
+            "its inputs differ; choose another --out, or pass --update to drop those or --overwrite to drop all"
+        )
+    if reused := len(finished & wanted.keys()):
+        notify(f"{log.path.parent} already holds {reused:,} of the {len(wanted):,} searches")
+    return [task for key, task in wanted.items() if key not in finished]
+
+
+def _with_bound(case: Case) -> Case:
+    if case.bound is not None:
+        return case
+    value, method = bound_of(case.instance)
+    return dataclasses.replace(case, bound=value, bound_method=method)
+
+
+def _earlier_record(folder: Path) -> dict[str, dict]:
+    """With nothing left to run, the machine to name is the one that ran the searches."""
+    if (folder / RUN_NAME).exists():
+        with contextlib.suppress(InputError):
+            stored = read_settings(folder)
+            return {"versions": stored["versions"], "hardware": stored["hardware"]}
+    return {"versions": machine.versions(), "hardware": machine.hardware(0, False)}

@@ -1,0 +1,63 @@
+"""What identifies a result: the contents of everything that went into it, and never a path or a label."""
+
+import hashlib
+import inspect
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from m3e_env import Instance
+from m3e_env.files import read_bytes
+
+
+def key_of(*parts: object) -> str:
+    return _digest(json.dumps(parts, sort_keys=True).encode())
+
+
+def instance_key(instance: Instance) -> str:
+    """Covers the jobs' labels too, which a solver may read."""
+    macs = None if instance.macs is None else instance.macs.tolist()
+    return key_of(instance.fingerprint, instance.job_names, instance.tenants, instance.core_names, macs)
+
+
+def file_key(path: Path) -> str:
+    return _digest(read_bytes(path, limit=2**30))
+
+
+def option_key(value: Any) -> object:
+    """A plain value as it is, a file by its contents, and any other object by its state."""
+    if isinstance(value, str | os.PathLike):
+        return {"file": file_key(Path(value))} if os.path.isfile(value) else os.fspath(value)  # noqa: PTH113
+    if value is None or isinstance(value, int | float):
+        return value
+    if isinstance(value, list | tuple):
+        return [option_key(item) for item in value]
+    if isinstance(value, dict):
+        return {str(name): option_key(item) for name, item in value.items()}
+    return {"object": state_key(value)}
+
+
+def state_key(value: object) -> str:
+    """Covers the attributes, and the code of what was defined in a script or at a prompt."""
+    stream = io.BytesIO()
+    _StatePickler(stream).dump(value)
+    return _digest(stream.getvalue())
+
+
+class _StatePickler(cloudpickle.Pickler):
+    """For hashing only. cloudpickle tags each class that it copies with a random id, which this avoids."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if inspect.isclass(value) and (value.__module__ == "__main__" or "<locals>" in value.__qualname__):
+            unstable = ("_abc_impl", "__slotnames__")
+            members = {name: member for name, member in vars(value).items() if name not in unstable}
+            return str, (value.__qualname__,), (value.__bases__, members)
+        return super().reducer_override(value)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]

@@ -1,0 +1,69 @@
+"""A solver, checked in the calling process and packed so that a worker can make fresh copies of it."""
+
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from agents import make_solver, registry
+from m3e_bench.runner.keys import file_key, key_of, option_key, state_key
+from m3e_env import InputError, Solver, __version__
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    key: str
+    packed: bytes  # the solver; for one that workers import by name, its options
+    source_key: str | None  # of the user's file, for one that workers import by name
+    default_samples: int
+    reads_tables: bool
+    training: dict[str, Any] | None
+    version: str = __version__
+
+    def make(self) -> Solver:
+        """A new solver each time, so that no search depends on those that its worker ran before."""
+        if self.version != __version__:
+            raise InputError(f"this worker has M3E {__version__}; install {self.version} on every node")
+        unpacked = pickle.loads(self.packed)
+        if self.source_key is None:
+            return unpacked
+        source = registry.solver_source(self.name)
+        if source is None or file_key(source) != self.source_key:
+            raise InputError(f"{source or self.name} changed after the run began")
+        return make_solver(self.name, **unpacked)
+
+
+def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
+    try:
+        solver = make_solver(name, **options)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name}: cannot be made ({type(error).__name__}: {error})") from error
+    if objective not in solver.objectives:
+        raise InputError(f"{name} supports the objective {' or '.join(solver.objectives)}, not {objective}")
+    source: Path | None = registry.solver_source(name)
+    source_key = file_key(source) if source and source.is_file() else None
+    registered = name in registry._registered
+    imported = source_key is not None and not registered
+    try:
+        packed = cloudpickle.dumps(options if imported else solver)
+        contents = [option_key(options), state_key(solver) if registered else None]
+    except (pickle.PickleError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{name}: cannot be sent to a worker ({error}); put it in a file, and name it as file.py:name"
+        ) from error
+    weights = getattr(solver, "fingerprint", None)
+    identity = "policy" if weights and not source else name.rpartition(":")[2] if imported else name
+    return Recipe(
+        name,
+        key_of(__version__, identity, source_key, weights, contents),
+        packed,
+        source_key if imported else None,
+        solver.default_samples,
+        solver.reads_tables,
+        getattr(solver, "training", None) if weights else None,
+    )

@@ -1,0 +1,100 @@
+"""A finished run on disk: `run.json`, its instances, and the log that holds its searches."""
+
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from m3e_bench.records import Case, Method, Run
+from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
+from m3e_env import InputError, Instance
+from m3e_env.files import PathLike, read_bytes, read_document, write_atomic, write_document
+
+RUN_NAME, _INSTANCES_NAME = "run.json", "instances.safetensors"
+_FORMAT, _VERSION = "m3e-run", 1
+_SETTINGS = ("seeds", "samples", "seconds", "objective", "versions", "hardware", "training", "notes")
+
+
+def searches_of(
+    cases: Sequence[Case], methods: Sequence[Method], seeds: Sequence[int]
+) -> Iterator[tuple[Case, Method, int, int]]:
+    """Each row's case, method, checkpoint and seed, in the order of rows."""
+    for case in cases:
+        for method in methods:
+            for checkpoint in range(len(method.solvers)):
+                for seed in seeds:
+                    yield case, method, checkpoint, seed
+
+
+def save_run(run: Run, keys: Sequence[str], folder: Path) -> None:
+    """`keys` name each row's line in the log."""
+    tensors = {}
+    for index, case in enumerate(run.cases):
+        fields = _fields(case.instance)
+        tables = {name: fields.pop(name) for name in list(fields) if isinstance(fields[name], np.ndarray)}
+        tables["labels"] = np.frombuffer(json.dumps(fields).encode(), np.uint8)
+        tensors |= {f"{index}.{name}": table for name, table in tables.items()}
+    write_atomic(folder / _INSTANCES_NAME, safetensors.numpy.save(tensors))
+    document = {
+        **{name: getattr(run, name) for name in _SETTINGS},
+        "methods": [_fields(method) for method in run.methods],
+        "cases": [_fields(case) | {"instance": case.instance.fingerprint} for case in run.cases],
+        "rows": keys,
+    }
+    write_document(folder / RUN_NAME, _FORMAT, _VERSION, _plain(document), indent=1)
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    return read_document(folder / RUN_NAME, _FORMAT, _VERSION, [*_SETTINGS, "methods", "cases", "rows"])
+
+
+def load_run(folder: PathLike) -> Run:
+    """The finished run in a folder that `m3e evaluate` or `run_benchmark` wrote."""
+    folder = Path(folder)
+    if not (folder / RUN_NAME).is_file():
+        raise InputError(f"{folder}: holds no finished comparison; run `m3e evaluate --out` there first")
+    stored, outcomes = read_settings(folder), SearchLog(folder / LOG_NAME).outcomes
+    content = read_bytes(folder / _INSTANCES_NAME, limit=(folder / _INSTANCES_NAME).stat().st_size)
+    try:
+        tensors = safetensors.numpy.load(content)
+        cases = [_case(fields, tensors, index) for index, fields in enumerate(stored["cases"])]
+        methods = [Method(**fields) for fields in stored["methods"]]
+        searches = zip(searches_of(cases, methods, stored["seeds"]), stored["rows"], strict=True)
+        rows = [
+            row_of(case.name, method.label, checkpoint, seed, outcomes[key])
+            for (case, method, checkpoint, seed), key in searches
+        ]
+        settings = {name: stored[name] for name in _SETTINGS}
+        settings |= {"seeds": tuple(stored["seeds"]), "notes": tuple(stored["notes"])}
+    except (KeyError, TypeError, ValueError, RecursionError, safetensors.SafetensorError) as error:
+        raise InputError(f"{folder}: its files are damaged or do not match ({error!r:.200})") from error
+    return Run(cases, methods, rows, **settings)
+
+
+def _case(fields: dict[str, Any], tensors: dict[str, np.ndarray], index: int) -> Case:
+    names = [name for name in ("latency", "demand", "energy", "macs") if f"{index}.{name}" in tensors]
+    labels = json.loads(tensors[f"{index}.labels"].tobytes())
+    instance = Instance(**labels, **{name: tensors[f"{index}.{name}"] for name in names})
+    if instance.fingerprint != fields["instance"]:
+        raise ValueError(f"the tables of {fields['name']} have changed")
+    return Case(**{**fields, "instance": instance})
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
+
+
+def _plain(value: Any) -> Any:
+    """In JSON's types. A solver's option may be any object, which is recorded as text."""
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and np.isfinite(value)):
+        return value
+    return str(value)[:200]

@@ -1,0 +1,110 @@
+"""The log of finished searches: a header, then one line of JSON for each, appended as it ends."""
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from m3e_bench.records import Row
+from m3e_bench.runner.task import Outcome
+from m3e_env import InputError
+from m3e_env.counter import Improvement
+from m3e_env.files import atomic_writer
+
+LOG_NAME = "searches.jsonl"
+_HEADER = {"format": "m3e-searches", "version": 1}
+_SYNC_SECONDS = 2.0  # a kill loses nothing, and a power cut no more than this
+_MAX_LINE_BYTES = 64 * 2**20
+_FAILURE = {"status": str, "seconds": float, "reads_tables": bool, "error": str}
+_SUCCESS = {
+    "status": str,
+    "makespan": float,
+    "value": float,
+    "samples": int,
+    "seconds": float,
+    "history": list,
+    "queues": list,
+    "reads_tables": bool,
+    "proven_optimal": bool,
+    "details": dict,
+}
+
+
+class SearchLog:
+    """`outcomes` by key. A last line that a kill cut off is ignored, and the next `add` replaces it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.outcomes: dict[str, Outcome] = {}
+        self._whole_bytes = 0
+        self._synced = time.monotonic()
+        if path.exists():
+            self._read()
+
+    def add(self, key: str, outcome: Outcome) -> None:
+        content = _line({"key": key, **outcome})
+        if not self._whole_bytes:
+            content = _line(_HEADER) + content
+        try:
+            with self.path.open("ab") as stream:
+                if stream.tell() != self._whole_bytes:
+                    stream.truncate(self._whole_bytes)
+                stream.write(content)
+                if time.monotonic() - self._synced > _SYNC_SECONDS:
+                    stream.flush()
+                    os.fsync(stream.fileno())
+                    self._synced = time.monotonic()
+        except OSError as error:
+            raise InputError(
+                f"{self.path}: cannot be written ({error.strerror}); mend that, and run again to resume"
+            ) from error
+        self._whole_bytes += len(content)
+        self.outcomes[key] = outcome
+
+    def write_copy(self, path: Path, keys: Iterable[str]) -> None:
+        """A log of only these searches, in this order."""
+        with atomic_writer(path) as stream:
+            stream.write(_line(_HEADER))
+            stream.writelines(_line({"key": key, **self.outcomes[key]}) for key in dict.fromkeys(keys))
+
+    def _read(self) -> None:
+        with self.path.open("rb") as stream:
+            for number, line in enumerate(iter(lambda: stream.readline(_MAX_LINE_BYTES), b""), 1):
+                if not line.endswith(b"\n") and len(line) < _MAX_LINE_BYTES:
+                    return
+                entry = None
+                with contextlib.suppress(ValueError, RecursionError):
+                    entry = json.loads(line)
+                if number == 1:
+                    if entry != _HEADER:
+                        raise InputError(f"{self.path}: not a version 1 m3e-searches file; upgrade M3E")
+                elif (
+                    isinstance(entry, dict) and isinstance(key := entry.pop("key", 0), str) and _sound(entry)
+                ):
+                    self.outcomes[key] = entry
+                else:
+                    raise InputError(f"{self.path}, line {number}: damaged; delete it to redo that search")
+                self._whole_bytes += len(line)
+
+
+def row_of(case: str, method: str, checkpoint: int, seed: int, outcome: Outcome) -> Row:
+    fields = {**outcome, "history": tuple(map(Improvement._make, outcome.get("history", ())))}
+    return Row(case, method, seed, checkpoint=checkpoint, **fields)
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+
+
+def _sound(outcome: Outcome) -> bool:
+    expected = _FAILURE if outcome.get("status") in ("failed", "timeout") else _SUCCESS
+    if {name: type(value) for name, value in outcome.items()} != expected:
+        return False
+    return expected is _FAILURE or (
+        outcome["status"] == "ok"
+        and all(isinstance(record, list) and len(record) == 3 for record in outcome["history"])
+        and all(isinstance(jobs, list) for jobs in outcome["queues"])
+    )

@@ -1,0 +1,97 @@
+"""One search: what a worker is sent, and what it sends back."""
+
+import pickle
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from m3e_bench.records import Scalar, Status
+from m3e_bench.runner.recipe import Recipe
+from m3e_env import InputError, Result, SampleCounter, simulate, simulate_batch
+
+Outcome = dict[str, Any]  # a Row's fields from `status` on, in JSON's types
+INTERRUPTED = "interrupted"  # the status of an outcome that is shown, but never stored
+_HEARTBEAT_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str
+    title: str
+    instance: bytes  # pickled once for all of a case's tasks
+    recipe: Recipe
+    seed: int
+    samples: int | None
+    seconds: float | None
+    objective: str
+    timeout: float | None
+
+
+def failure(task: Task, status: Status, error: str, seconds: float = 0.0) -> Outcome:
+    reads_tables = bool(task.recipe.reads_tables)
+    return {"status": status, "seconds": seconds, "reads_tables": reads_tables, "error": error[:1000]}
+
+
+def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[float], None]) -> Outcome:
+    """Run the search. `on_start` follows all loading; `on_progress` is called while samples are taken."""
+    next_beat, samples_seen = _HEARTBEAT_SECONDS, 0
+
+    def beat(counter: SampleCounter) -> None:
+        nonlocal next_beat, samples_seen
+        if counter.seconds >= next_beat and counter.samples > samples_seen:
+            next_beat, samples_seen = counter.seconds + _HEARTBEAT_SECONDS, counter.samples
+            on_progress(counter.fraction_spent)
+
+    try:
+        instance = pickle.loads(task.instance)
+        solver = task.recipe.make()
+        no_genomes = np.empty((0, instance.num_jobs), np.int64)
+        simulate_batch(instance, no_genomes, no_genomes)  # compiling must not count against the timeout
+        solver.warm_up()
+        on_start()
+        result = solver.solve(
+            instance, task.samples, task.seed, seconds=task.seconds, objective=task.objective, progress=beat
+        )
+        return _confirmed(task, result)
+    except (Exception, SystemExit) as error:
+        return failure(task, "failed", _describe(error))
+
+
+def _confirmed(task: Task, result: Result) -> Outcome:
+    """The outcome, with scores from the simulator and not from the solver's word."""
+    schedule = simulate(pickle.loads(task.instance), result.mapping)
+    value = schedule.makespan if task.objective == "makespan" else schedule.value(task.objective)
+    if not abs(result.value - value) <= 1e-9 * value:
+        raise InputError(f"it reported {result.value:.9g}, but the simulator gives {value:.9g}")
+    if task.samples is not None and result.samples > task.samples:
+        raise InputError(f"it took {result.samples:,} samples of the {task.samples:,} allowed")
+    return {
+        "status": INTERRUPTED if result.interrupted else "ok",
+        "makespan": float(schedule.makespan),
+        "value": float(value),
+        "samples": int(result.samples),
+        "seconds": float(result.seconds),
+        "history": [[int(at), round(float(time), 7), float(best)] for at, time, best in result.history],
+        "queues": result.mapping.queues,
+        "reads_tables": bool(result.reads_tables),
+        "proven_optimal": bool(result.proven_optimal),
+        "details": {str(name): _scalar(detail) for name, detail in result.details.items()},
+    }
+
+
+def _scalar(detail: object) -> Scalar:
+    detail = detail.item() if isinstance(detail, np.generic) else detail
+    if isinstance(detail, str | int) or (isinstance(detail, float) and np.isfinite(detail)):
+        return detail
+    return str(detail)
+
+
+def _describe(error: BaseException) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
