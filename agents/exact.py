@@ -1,0 +1,195 @@
+"""Branch and bound over every mapping of a small instance.
+
+The search builds schedules in time order: the open core that is free first takes a job, or closes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from m3e_env import InputError, Instance, SampleCounter, Solver
+from m3e_env.bound_program import Program, merged_program
+from m3e_env.compiled import kernel
+from m3e_env.list_scheduling import heuristic_genomes
+from m3e_env.scoring import (
+    Floats,
+    Ints,
+    Problem,
+    Scratch,
+    new_scratch,
+    objective_value,
+    problem_of,
+    score,
+    stall_rate,
+)
+
+MAX_JOBS = 12
+_SAMPLES_A_CHUNK = 5_000
+_TIE = 1.0 - 1e-12  # a branch that can only equal the best, up to rounding, is cut
+
+
+class Tree(NamedTuple):
+    """The path to the current branch, so that the search can pause. `choice` `jobs` closes a core."""
+
+    ranked: Ints  # the jobs in the order in which they are tried; a choice is a place in it
+    job_twin: Ints  # the equal job before each, or −1
+    core_twin: Ints
+    counts: Ints  # the depth, the jobs placed, and partial mappings bounded so far
+    choice: Ints  # one a depth, like the next four
+    core_at: Ints
+    free_before: Floats
+    load_before: Floats
+    unused: Floats  # cycles' worth of bandwidth left unused before this depth's moment
+    order: Ints  # the placed jobs
+    cores: Ints  # −1 for a job that is not placed
+    free_at: Floats  # one a core; infinite once it is closed
+    load: Floats  # of the core's last job, as demand / bandwidth
+
+
+class Exact(Solver):
+    """The optimum of up to 12 jobs. Out of budget, it gives its best with `proven_optimal` False.
+
+    A whole mapping is one sample, and so are as many partial mappings as there are jobs.
+    """
+
+    name = "exact"
+    default_samples = 10_000_000
+
+    def warm_up(self) -> None:
+        tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
+        self.search(tiny, SampleCounter(tiny), np.random.default_rng(0))
+
+    def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
+        jobs = instance.num_jobs
+        if jobs > MAX_JOBS:
+            raise InputError(
+                f"exact takes at most {MAX_JOBS} jobs, and this instance has {jobs:,}; "
+                "use magma-plus, whose gap to the lower bound says how good its result is"
+            )
+        counter.score_genomes(*heuristic_genomes(instance)[1:])
+        program = merged_program(instance, by_energy=counter.objective != "makespan")
+        assert program is not None
+        problem, tree = problem_of(instance, counter.objective), _new_tree(program)
+        scratch = new_scratch(jobs, instance.num_cores)
+        while tree.counts[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
+            samples, improved = _explore(problem, tree, allowed, counter.best_value, scratch)
+            counter.charge(samples, (tree.cores, tree.order.argsort().astype(float)) if improved else None)
+        counter.proven_optimal = bool(tree.counts[0] < 0)
+
+
+def _new_tree(program: Program) -> Tree:
+    jobs, cores = len(program.job_kind), len(program.core_kind)
+    depths = jobs + cores + 1
+    length = program.alone.min(axis=1)[program.job_kind]
+    return Tree(
+        np.lexsort((program.job_kind, -length)),
+        _twins(program.job_kind),
+        _twins(program.core_kind),
+        np.zeros(3, np.int64),
+        np.full(depths, -1),
+        np.zeros(depths, np.int64),
+        np.zeros(depths),
+        np.zeros(depths),
+        np.zeros(depths),
+        np.zeros(jobs, np.int64),
+        np.full(jobs, -1),
+        np.zeros(cores),
+        np.zeros(cores),
+    )
+
+
+def _twins(kinds: Ints) -> Ints:
+    return np.array([np.flatnonzero(kinds[:index] == kind).max(initial=-1) for index, kind in enumerate(kinds)])
+
+
+@kernel
+def _explore(problem: Problem, tree: Tree, allowed: int, best: float, scratch: Scratch) -> tuple[int, bool]:
+    """Go on until the samples are spent, the tree ends, or `tree` holds a mapping better than `best`."""
+    ranked, job_twin, core_twin, counts, choice, core_at, free_before, load_before, unused = tree[:9]
+    order, cores, free_at, load = tree[9:]
+    jobs, num_cores = problem.latency.shape
+    samples = 0
+    while counts[0] >= 0 and samples < allowed:
+        depth = counts[0]
+        core, tried = core_at[depth], choice[depth]
+        if tried >= 0:
+            free_at[core], load[core] = free_before[depth], load_before[depth]
+            if tried < jobs:
+                cores[ranked[tried]] = -1
+                counts[1] -= 1
+        tried += 1
+        # Core c starts at depth c. Equal cores start with jobs in rank order, and so do equal jobs.
+        if depth < num_cores and core_twin[core] >= 0:
+            tried = max(tried, choice[core_twin[core]])
+        while tried < jobs:
+            twin = job_twin[ranked[tried]]
+            if cores[ranked[tried]] < 0 and (twin < 0 or cores[twin] >= 0):
+                break
+            tried += 1
+        if tried > jobs:
+            counts[0] -= 1
+            continue
+
+        now = free_at[core]
+        choice[depth], free_before[depth], load_before[depth] = tried, now, load[core]
+        free_at[core], load[core] = np.inf, 0.0
+        if tried < jobs:
+            job = order[counts[1]] = ranked[tried]
+            cores[job] = core
+            counts[1] += 1
+            free_at[core] = now + problem.latency[job, core]
+            load[core] = problem.demand[job, core] / problem.bandwidth
+        if counts[1] == jobs:
+            samples += 1
+            if score(problem, cores, order, scratch) < best * _TIE:
+                return samples, True
+            continue
+
+        next_core, total_load = 0, 0.0
+        for other in range(num_cores):
+            total_load += load[other]
+            if free_at[other] < free_at[next_core]:
+                next_core = other
+        if free_at[next_core] < np.inf:
+            unused[depth + 1] = unused[depth] + (free_at[next_core] - now) * max(1.0 - total_load, 0.0)
+            counts[2] += 1
+            samples += counts[2] % jobs == 0
+            if _least_value(problem, tree, unused[depth + 1], scratch) < best * _TIE:
+                counts[0] += 1
+                choice[depth + 1], core_at[depth + 1] = -1, next_core
+    return samples, False
+
+
+@kernel
+def _least_value(problem: Problem, tree: Tree, unused: float, scratch: Scratch) -> float:
+    """A bound on every mapping that starts with the placed jobs."""
+    latency, demand, energies, bandwidth, static_power, cycle_seconds, objective = problem
+    for_makespan = Problem(latency, demand, energies, bandwidth, static_power, cycle_seconds, objective * 0)
+    makespan = score(for_makespan, tree.cores, tree.order[: tree.counts[1]], scratch)
+    finish = open_cores = work = 0.0
+    for core, free_at in enumerate(tree.free_at):
+        finish = max(finish, scratch.core_time[core])
+        if free_at < np.inf:
+            open_cores += 1.0
+            work += free_at
+    stall = makespan - finish
+    shared, transfer, energy = work / open_cores + stall, unused, 0.0
+    for job, its_core in enumerate(tree.cores):
+        if its_core >= 0:
+            transfer += latency[job, its_core] * demand[job, its_core] / bandwidth
+            energy += energies[job, its_core]
+            continue
+        least_end = least_share = least_traffic = least_energy = np.inf
+        for core, free_at in enumerate(tree.free_at):
+            if free_at < np.inf:
+                length, load = latency[job, core], demand[job, core] / bandwidth
+                own_stall = length * stall_rate(load)
+                least_end = min(least_end, max(free_at + length, finish) + own_stall)
+                least_share = min(least_share, length / open_cores + own_stall)
+                least_traffic = min(least_traffic, length * load)
+                least_energy = min(least_energy, energies[job, core])
+        makespan = max(makespan, least_end + stall)
+        shared += least_share
+        transfer += least_traffic
+        energy += least_energy
+    return objective_value(objective, max(makespan, shared, transfer), energy, static_power, cycle_seconds)
