@@ -11,7 +11,7 @@ from m3e_env.checks import MAX_JOBS, whole_number
 from m3e_env.errors import InputError, unknown_name
 from m3e_env.files import PathLike
 from m3e_env.workloads.layer import Workload
-from m3e_env.workloads.sources import read_source
+from m3e_env.workloads.sources import read_file
 from m3e_env.workloads.zoo.catalogue import MODELS, TASKS, find_name, load_model
 
 WorkloadSpec = PathLike | Workload | Sequence[PathLike | Workload]
@@ -47,14 +47,13 @@ def _resolve_item(item: object) -> ResolvedWorkload:
     if isinstance(item, Workload):
         model = item
     elif isinstance(item, os.PathLike):
-        model = read_source(item)
+        model = read_file(item)
     elif isinstance(item, str):
         name, options = _split_options(item)
         if task := find_name(name, TASKS):
             if options:
-                raise InputError(
-                    f"the task {task} takes no options; list its models instead, as in {TASKS[task][0]}:batch=4"
-                )
+                example = f"{TASKS[task][0]}:batch=4"
+                raise InputError(f"the task {task} takes no options; list models instead, as in {example}")
             return ResolvedWorkload(task, tuple(map(load_model, TASKS[task])), True)
         model = _model_or_file(name, options)
     else:
@@ -69,7 +68,7 @@ def _model_or_file(name: str, options: dict[str, int]) -> Workload:
     if find_name(name, MODELS):
         return load_model(name, **options)
     if _exists(name):
-        return read_source(name, dimensions=options)
+        return read_file(name, options)
     if find_name(name.partition(":")[0], [*TASKS, *MODELS]):
         raise InputError(f"{name[:200]}: write each option as :name=number, as in resnet50:batch=4")
     if re.search(r"[./\\]", name):

@@ -1,23 +1,66 @@
 """One entry to every reader, chosen by the source's content."""
 
+import os
+import sys
 from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from m3e_env.errors import InputError, notify
+from m3e_env.errors import InputError, import_extra, notify
 from m3e_env.files import PathLike
 from m3e_env.workloads.layer import Workload
+from m3e_env.workloads.onnx_file import is_onnx
+from m3e_env.workloads.readers import read_text_workload
+
+if TYPE_CHECKING:
+    import torch
 
 
-def read_workload(source: PathLike, *, dimensions: Mapping[str, int] | None = None) -> Workload:
-    """The layers of a file."""
-    workload = read_source(source, dimensions=dimensions)
+def read_workload(
+    source: "PathLike | torch.nn.Module",
+    *,
+    dimensions: Mapping[str, int] | None = None,
+    example_input: Any = None,
+) -> Workload:
+    """The layers of a file, or of a torch module that is run once on `example_input`.
+
+    `dimensions` sets an ONNX model's symbolic sizes. `example_input` is a tensor, a tuple of arguments or
+    a dict of keyword arguments.
+    """
+    if isinstance(source, str | os.PathLike):
+        if example_input is not None:
+            raise InputError("example_input is for torch modules; an ONNX file takes dimensions=")
+        workload = read_file(source, dimensions)
+    # Whoever holds a module has imported torch already.
+    elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
+        if example_input is None or dimensions is not None:
+            raise InputError("a torch module takes its sizes from example_input=, and no dimensions=")
+        from m3e_env.workloads.torch_reader import read_module
+
+        workload = read_module(source, example_input)
+    else:
+        raise InputError(f"read_workload takes a path or a torch.nn.Module, not a {type(source).__name__}")
     for notice in workload.notices:
         notify(notice)
     return workload
 
 
-def read_source(source: PathLike, *, dimensions: Mapping[str, int] | None = None) -> Workload:
-    from m3e_env.workloads.readers import read_text_workload
+def read_file(path: PathLike, dimensions: Mapping[str, int] | None = None) -> Workload:
+    if not isinstance(dimensions, Mapping | None):
+        raise InputError('dimensions must be a dict of names and sizes, such as {"batch": 4}')
+    if is_onnx(path):
+        import_extra("onnx", "onnx", f"reading {path}")
+        from m3e_env.workloads.onnx_reader import read_onnx
 
+        return read_onnx(path, dimensions or {})
+    try:
+        workload = read_text_workload(path)
+    except InputError as error:
+        if Path(path).suffix.lower() == ".onnx" and os.path.isfile(path):  # noqa: PTH113 (it never raises)
+            raise InputError(
+                f"{path}: not an ONNX model (empty, damaged or a Git LFS pointer); export or copy it again"
+            ) from error
+        raise
     if dimensions:
-        raise InputError(f"{source}: only ONNX files take options")
-    return read_text_workload(source)
+        raise InputError(f"{path}: only ONNX files take options; this one states all its sizes")
+    return workload

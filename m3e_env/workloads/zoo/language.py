@@ -53,12 +53,18 @@ def reformer(net: Network, sequence_length: int) -> None:
         for projection in ("query_key", "value") if hashed else ("query", "key", "value"):
             net.linear(f"{name}.{projection}", shape.width, inner, tokens)
         if hashed and chunks > 1:
-            net.product(f"{name}.hash", tokens, chunks, head_width, shape.heads)
+            net.product(f"{name}.hash", tokens, _hash_width(chunks), head_width, shape.heads)
         net.product(f"{name}.scores", chunk, keys, head_width, shape.heads * chunks)
         net.product(f"{name}.context", chunk, head_width, keys, shape.heads * chunks)
         net.linear(f"{name}.output", inner, shape.width, tokens)
         shape.feed_forward(net, f"block{block}", tokens)
     net.linear("next_token", 2 * shape.width, 320)  # reads both reversible streams
+
+
+def _hash_width(chunks: int) -> int:
+    """Half the number of buckets: about two a chunk, and above 128 the product of two smaller hashes."""
+    bits = chunks.bit_length()
+    return (2**bits if bits <= 7 else 2 ** (bits // 2) + 2 ** (bits - bits // 2)) // 2
 
 
 def elmo(net: Network, sequence_length: int) -> None:
