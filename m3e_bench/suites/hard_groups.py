@@ -10,17 +10,18 @@ from m3e_env.costs import cost_layers
 from m3e_env.groups import draw_rows, select_jobs
 from m3e_env.instance import Instance
 from m3e_env.platform import PRESETS
-from m3e_env.random_stream import new_stream
+from m3e_env.random_stream import new_stream, uniform
 from m3e_env.scoring import Floats, Ints
 from m3e_env.workloads import HELD_OUT_MODELS, resolve_workload
 
 HELD_OUT = "held-out"  # the workload of the models that are in no task
 
 # Released with the suite: a change to any of these changes its instances.
-_CANDIDATES_A_JOB = 8
+_CANDIDATES_A_JOB = 16
+_FEWEST_KEPT = 0.3  # each group keeps from this share of its candidates up to all, shortest first
 _LONGEST_SHARE = 0.5  # of one core's even share of the work
 _CAP_STEP = 0.8
-_BANDWIDTH_SHARE = 1.0  # of the bandwidth at which the traffic takes as long as the compute
+_BANDWIDTH_SHARE = 0.85  # of the bandwidth at which the traffic takes as long as the compute
 
 
 class _Pool(NamedTuple):
@@ -37,7 +38,12 @@ def hard_group(workload: str, platform: str, jobs: int, seed: int) -> Instance:
     pool = _pool(workload, platform)
     cores = pool.instance.num_cores
     candidates = np.empty(_CANDIDATES_A_JOB * jobs, np.int64)
-    draw_rows(new_stream(seed), pool.model_starts, candidates)
+    stream = new_stream(seed)
+    draw_rows(stream, pool.model_starts, candidates)
+    # Without a cap of its own, every group would be decided by the same few largest layers.
+    kept = _FEWEST_KEPT + (1.0 - _FEWEST_KEPT) * uniform(stream)
+    cycles = pool.cycles[candidates]
+    candidates = candidates[cycles <= np.sort(cycles)[int(kept * (len(cycles) - 1))]]
     rows = candidates[_without_giants(pool.cycles[candidates], jobs, cores)]
     balanced = pool.traffic[rows].sum() / (pool.cycles[rows].sum() / cores)
     bandwidth = float(f"{_BANDWIDTH_SHARE * balanced:.3g}")  # rounded, so that no machine's sums differ

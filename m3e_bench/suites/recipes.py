@@ -17,6 +17,7 @@ PAPER_BANDWIDTHS = {
     **dict.fromkeys(("S1", "S2"), SMALL_BANDWIDTHS),
     **dict.fromkeys(("S3", "S4", "S5", "S6"), LARGE_BANDWIDTHS),
 }
+_HARD_PLATFORMS = ("S2", "S5", "S6")
 
 
 class Recipe(NamedTuple):
@@ -57,10 +58,9 @@ def _seeded(first_seed: int, settings: Iterable[Recipe]) -> list[Recipe]:
     return [setting._replace(seed=seed) for seed, setting in enumerate(settings, first_seed)]
 
 
-def _hard(workload: str) -> list[Recipe]:
-    sizes = (100, 100, 100, 200, 200, 200, 500, 500, 1000)
-    platforms = ("S1", "S2", "S4", "S5")
-    return [Recipe(workload, name, None, jobs) for name, jobs in itertools.product(platforms, sizes)]
+def _hard(*workloads: str) -> list[Recipe]:
+    settings = itertools.product(workloads, _HARD_PLATFORMS, (100, 100, 200, 200, 500, 1000))
+    return [Recipe(workload, platform, None, jobs) for workload, platform, jobs in settings]
 
 
 _PAPER = [
@@ -76,7 +76,7 @@ _QUICK = [
         for task in TASK_NAMES
         for platform, bandwidth in (("S2", 1), ("S4", 16))
     ),
-    *(Recipe("mix", platform, None, 100) for platform in ("S1", "S2", "S4", "S5")),
+    *(Recipe(task, platform, None, 100) for task in ("vision", "mix") for platform in ("S2", "S5")),
 ]
 SOLVERS = ("fcfs", "lpt", "herald", "ai-mt", "random", "std-ga", "magma", "anneal", "magma-plus", "policy")
 
@@ -90,9 +90,9 @@ DEFINITIONS = {
     ),
     "hard": Definition(
         {
-            "validation": _seeded(3_100_000, _hard("mix")),
-            "test": _seeded(3_200_000, _hard("mix")),
-            HELD_OUT: _seeded(3_300_000, _hard(HELD_OUT)),
+            "validation": _seeded(3_100_000, _hard("vision", "mix")),
+            "test": _seeded(3_200_000, _hard("vision", "mix")),
+            HELD_OUT: _seeded(3_300_000, _hard(HELD_OUT, HELD_OUT)),
         },
         SOLVERS,
         seeds=3,
