@@ -1,1 +1,15 @@
 """The report of a run: one HTML page, with its tables and figures as files."""
+
+from pathlib import Path
+
+from m3e_bench.records import Run
+from m3e_env.files import PathLike
+
+__all__ = ["write_report"]
+
+
+def write_report(run: Run, out: PathLike) -> Path:
+    """Write report.html, tables/ and figures/ in the folder `out`, and return the page's path."""
+    from m3e_bench.report.page import write_page  # Matplotlib loads only for those who draw
+
+    return write_page(run, Path(out))

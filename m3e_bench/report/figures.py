@@ -139,7 +139,9 @@ def designs_figure(comparisons: Sequence[Sequence[Design]], objective: str) -> F
             log_ticks(axes.xaxis)
         if objective == "makespan":
             axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: duration(seconds, 4)))
-        axes.set_xlabel("Bound | to best mapping ●" if objective == "makespan" else UNITS[objective], fontsize=9)
+        axes.set_xlabel(
+            "Bound | to best mapping ●" if objective == "makespan" else UNITS[objective], fontsize=9
+        )
     for axes in panels[len(shown) :]:
         axes.remove()
     return figure

@@ -1,6 +1,7 @@
 """One table, as the page, CSV, Markdown and LaTeX show it."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,43 +10,41 @@ from m3e_env.files import write_atomic
 from m3e_env.table_file import write_table
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Table:
-    """`cells` are for reading. `records` hold the same data at full precision, for the CSV."""
+    """`cells` are rows of text by column title. `records` are the data at full precision, for the CSV."""
 
     name: str
     caption: str
-    header: Sequence[str]
-    align: str  # "l" or "r" for each column
-    cells: Sequence[Sequence[str]]
-    records: Sequence[dict[str, object]]
+    cells: Sequence[Mapping[str, str]]
+    records: Sequence[Mapping[str, object]]
+    left: Collection[str] = ()  # the columns of words; the others are numbers
+
+    @functools.cached_property
+    def columns(self) -> list[str]:
+        """The titles, less those of columns that are blank in every row."""
+        return [title for title in self.cells[0] if any(row[title] for row in self.cells)]
 
     def to_markdown(self) -> str:
-        rule = ["---:" if side == "r" else ":---" for side in self.align]
-        lines = [map(markdown, self.header), rule, *(map(markdown, row) for row in self.cells)]
-        return markdown(self.caption) + "\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
+        rule = [":---" if title in self.left else "---:" for title in self.columns]
+        header, *body = ([markdown(cell) for cell in line] for line in self._lines())
+        lines = "".join(f"| {' | '.join(line)} |\n" for line in (header, rule, *body))
+        return f"{markdown(self.caption)}\n\n{lines}"
 
     def to_latex(self) -> str:
         """A `tabular` that needs the booktabs package, with the caption above it as a comment."""
-        header, *body = (" & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.cells))
-        opening = [f"% {latex(self.caption)}", rf"\begin{{tabular}}{{{self.align}}}", r"\toprule"]
+        align = "".join("l" if title in self.left else "r" for title in self.columns)
+        header, *body = (" & ".join(map(latex, line)) + r" \\" for line in self._lines())
+        opening = [f"% {latex(self.caption)}", rf"\begin{{tabular}}{{{align}}}", r"\toprule"]
         return "\n".join([*opening, header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
-    def write(self, folder: Path) -> None:
-        rows = [list(record.values()) for record in self.records]
-        write_table(folder / f"{self.name}.csv", list(self.records[0]), rows)
-        write_atomic(folder / f"{self.name}.md", self.to_markdown())
-        write_atomic(folder / f"{self.name}.tex", self.to_latex())
+    def write(self, folder: Path) -> list[Path]:
+        paths = [folder / f"{self.name}{suffix}" for suffix in (".csv", ".md", ".tex")]
+        write_table(paths[0], list(self.records[0]), [list(record.values()) for record in self.records])
+        write_atomic(paths[1], self.to_markdown())
+        write_atomic(paths[2], self.to_latex())
+        return paths
 
-
-def without_empty_columns(table: Table) -> Table:
-    """Columns that are blank in every row leave the view; the CSV keeps them."""
-    kept = [index for index in range(len(table.header)) if any(row[index] for row in table.cells)]
-    return Table(
-        name=table.name,
-        caption=table.caption,
-        header=[table.header[index] for index in kept],
-        align="".join(table.align[index] for index in kept),
-        cells=[[row[index] for index in kept] for row in table.cells],
-        records=table.records,
-    )
+    def _lines(self) -> list[list[str]]:
+        titles = [title.strip() for title in self.columns]
+        return [titles, *([row[title] for title in self.columns] for row in self.cells)]

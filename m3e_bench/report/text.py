@@ -23,6 +23,8 @@ _LATEX = {
     "×": r"$\times$",
     "·": r"$\cdot$",
     "µ": r"$\mu$",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",
     NOTHING: "--",
 }
 

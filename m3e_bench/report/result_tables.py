@@ -1,0 +1,157 @@
+"""The tables of results. Each caption says enough for the table to be quoted alone."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from m3e_bench.report.bootstrap import Estimate
+from m3e_bench.report.designs import Design, verdict
+from m3e_bench.report.grid import AXES, Grid
+from m3e_bench.report.groups import panels_of
+from m3e_bench.report.statistics import (
+    Difference,
+    Standing,
+    best_first,
+    difference,
+    reference_of,
+    relative_throughput,
+)
+from m3e_bench.report.table import Table
+from m3e_bench.report.text import (
+    NOTHING,
+    UNITS,
+    counted,
+    duration,
+    number,
+    percent,
+    signed_percent,
+    with_interval,
+)
+
+
+def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> Table:
+    unit = UNITS[grid.run.objective]
+    cells = [
+        {
+            "#": str(line.rank),
+            "Method": line.method,
+            "IQM gap (%)": with_interval(line.iqm),
+            "Mean gap (%)": with_interval(line.mean),
+            "Worst (%)": percent(line.worst),
+            f"{unit[0].upper()}{unit[1:]} (geomean)": number(line.value),
+            "Samples": number(line.samples),
+            "Time": duration(line.seconds),
+            "Reads tables": {True: "yes", False: "no", None: NOTHING}[line.reads_tables],
+            "Window": line.window,
+            "Training": _training(grid, line),
+            "No result": f"{line.failed:,} of {line.runs:,}" if line.failed else "",
+        }
+        for line in lines
+    ]
+    records = []
+    for line in lines:
+        record: dict[str, object] = {}
+        for key, value in vars(line).items():
+            record |= _spread(key, value) if isinstance(value, Estimate) else {key: value}
+        records.append(record | {"instances": len(grid.cases)})
+    baseline = "proven lower bound on the" if lines[0].baseline == "bound" else lines[0].baseline
+    caption = f"Gap to the {baseline} {grid.run.objective}; lower is better. {scope(grid)}"
+    return Table(name, caption, cells, records, left=("Method",))
+
+
+def differences_table(grid: Grid, lines: Sequence[Standing]) -> Table:
+    reference, methods = reference_of(grid), {searches.label: searches for searches in grid.methods}
+    cells, records = [], []
+    for line in lines:
+        if line.method == reference.label:
+            continue
+        row = {"Method": line.method}
+        for axis in (None, *AXES):
+            found = difference(methods[line.method], reference, axis)
+            title = f"Equal {axis}" if axis else "As run"
+            row[f"{title} (%)"] = with_interval(found.estimate, signed_percent) + _absences(found)
+            row[f"W/T/L ({axis or 'as run'})"] = f"{found.wins}/{found.ties}/{found.losses}"
+            if axis:
+                row[f"At {axis}"] = number(found.cut) if axis == "samples" else duration(found.cut)
+            counts = {key: value for key, value in vars(found).items() if key != "estimate"}
+            names = {"method": line.method, "reference": reference.label, "comparison": title.lower()}
+            records.append(names | _spread("difference", found.estimate) | counts)
+        cells.append(row | {"Training": _training(grid, line)})
+    caption = (
+        f"Mean paired difference from {reference.label}; below zero, the method is better. "
+        f"W/T/L counts the instances that it wins, ties and loses. {scope(grid)}"
+    )
+    if any(record["absent"] for record in records):
+        caption += " † Some of its searches had no result by then, and count as +100%."
+    if any(record["reference_absent"] for record in records):
+        caption += f" ‡ Some of {reference.label}'s had none, and count as −100%."
+    return Table("differences", caption, cells, records, left=("Method",))
+
+
+def throughput_table(grid: Grid) -> Table:
+    reference, methods = reference_of(grid), best_first(grid)
+    groups = [(p, w, at) for p, panel in panels_of(grid.cases).items() for w, at in panel.items()]
+    if len(groups) > 1:
+        groups.append(("all", "all", list(range(len(grid.cases)))))
+    cells = []
+    records: list[dict[str, object]] = []
+    for platform, workload, indices in groups:
+        shares = {s.label: relative_throughput(s, reference, indices) for s in methods}
+        # The space keeps a method that is named like a fixed column from replacing it.
+        shown = {f"{label} ": f"{share:.3f}".replace("nan", NOTHING) for label, share in shares.items()}
+        cells.append({"Platform": platform, "Workload": workload, "Instances": str(len(indices))} | shown)
+        group = {"platform": platform, "workload": workload, "instances": len(indices)}
+        records += [
+            group | {"method": label, "reference": reference.label, "relative_throughput": share}
+            for label, share in shares.items()
+        ]
+    quantity = "Throughput" if grid.run.objective == "makespan" else f"Efficiency (1 / {grid.run.objective})"
+    caption = f"{quantity} relative to {reference.label}; higher is better. {scope(grid)}"
+    return Table("throughput", caption, cells, records, left=("Platform", "Workload"))
+
+
+def designs_table(grid: Grid, comparisons: Sequence[Sequence[Design]]) -> Table:
+    timed = grid.run.objective == "makespan"
+    unit = "s" if timed else UNITS[grid.run.objective]
+    judged = [(design, verdict(design, designs[0])) for designs in comparisons for design in designs]
+    cells = [
+        {
+            "Workload": design.workload,
+            "Design": design.name,
+            "Cost model": design.cost_model,
+            "Instances": str(design.instances),
+            "Bound": "" if design.bound is None else duration(design.bound, 4),
+            "Best mapping": duration(design.best, 4) if timed else f"{number(design.best)} {unit}",
+            "Verdict": judgement,
+        }
+        for design, judgement in judged
+    ]
+    records = [asdict(design) | {"unit": unit, "verdict": judgement} for design, judgement in judged]
+    caption = "Designs on the same jobs, as means over each workload's instances; lower is better."
+    return Table("designs", caption, cells, records, left=("Workload", "Design", "Cost model", "Verdict"))
+
+
+def scope(grid: Grid) -> str:
+    """What a table's figures rest on, in one sentence."""
+    suites = dict.fromkeys(
+        f"{case.suite} suite" + (f", {case.split} split" if case.split else "")
+        for case in grid.cases
+        if case.suite
+    )
+    models = " and ".join(dict.fromkeys(case.instance.cost_model for case in grid.cases))
+    source = f" ({'; '.join(suites)})" if suites else ""
+    instances, seeds = counted(len(grid.cases), "instance"), counted(len(grid.run.seeds), "seed")
+    return f"{instances}{source}, {seeds}, {models} costs."
+
+
+def _training(grid: Grid, line: Standing) -> str:
+    if line.method not in grid.run.training:
+        return ""
+    return "not recorded" if line.training_seconds is None else duration(line.training_seconds)
+
+
+def _absences(found: Difference) -> str:
+    return f" {'†' if found.absent else ''}{'‡' if found.reference_absent else ''}".rstrip()
+
+
+def _spread(name: str, estimate: Estimate) -> dict[str, object]:
+    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
