@@ -44,13 +44,11 @@ def resolve_platform(platform: Platform | PathLike, bandwidth: float | None = No
 
 def read_platform(path: PathLike) -> Platform:
     """The platform that a TOML file describes. docs/platforms.md gives the format."""
-    text = read_text(path, _MAX_BYTES)
+    text = read_text(path, _MAX_BYTES).replace("\u00a0", " ")  # as pasted from a web page
     top = _Section(path, text.split("\n"), _parsed(path, text))
     with top.at("version"):
-        if (version := top.get("version", _VERSION)) != _VERSION:
-            raise InputError(
-                f"version {shown(version)}, but this release reads version {_VERSION}; upgrade M3E"
-            )
+        if (version := whole_number("version", top.get("version", _VERSION))) != _VERSION:
+            raise InputError(f"version {version}, but this release reads version {_VERSION}; upgrade M3E")
     top.check_keys(_PLATFORM_KEYS, required=("bandwidth", "cores"))
     with top.at("clock"):
         clock = quantity("clock", top.get("clock", "1 GHz"), GIGAHERTZ, "800 MHz")
@@ -136,7 +134,7 @@ def _parsed(path: PathLike, text: str) -> dict[str, Any]:
         found = re.match(r"line (\d+)", place)
         line = int(found[1]) if found else 1 + text.rstrip().count("\n")
         where = f"{path}, line {line}" if place else path
-        hint = 'text and units go in plain quotes, as in "16 GB/s"' if found else "is the file cut off?"
+        hint = 'quote text, as in "16 GB/s", and start comments with #' if found else "is the file cut off?"
         raise InputError(f"{where}: not valid TOML ({cause[:100]}); {hint}") from error
 
 

@@ -9,7 +9,7 @@ from m3e_env.text_file import shown
 
 _VERSION = 1
 _MARKER = re.compile(r"(?:#|//)\W*(m3e[-_ ][a-z]+)\W+(?:version|v)\W*(\d{1,9}(?:\.\d{1,9})?)", re.IGNORECASE)
-_NOTES = ("note", "notes", "comment", "comments")
+_NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _MOST_WORDS = 3
 
 
@@ -77,7 +77,7 @@ class Header:
         unnamed = [index for index, cell in self.others.items() if not cell]
         for row in self.table.data_rows(self.line, lambda row: False):
             if row.width < needed:
-                cause = f"the row is short or cut off: it has {row.width} cells, and the header {self.width}"
+                cause = f"the row is short or cut off: it has {row.width} of {self.width} cells"
                 raise self.table.error(row.line, cause)
             for index in (*unnamed, *range(self.width, len(row.cells))):
                 if row.cell(index):

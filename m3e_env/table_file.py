@@ -5,6 +5,7 @@ import csv
 import io
 import itertools
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ HEAD_ROWS = 100  # the delimiter, the header and the format are all found within
 _COUNTED_CELLS = 32
 
 _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' _\u00a0\u202f]*(e[-+]?\d+)?", re.IGNORECASE)
+_COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's error, such as #REF!
 # A leading apostrophe makes a spreadsheet show text. It also keeps '#' from starting a comment here.
 _NEEDS_APOSTROPHE = re.compile(r"'*(\s*[=+\-@#＝＋－＠]|[\t\r\n])")
 
@@ -34,7 +36,7 @@ class Row(NamedTuple):
 
     @property
     def is_comment(self) -> bool:
-        return self.cells[0].startswith(("#", "//"))
+        return _COMMENT.match(self.cells[0]) is not None
 
     def cell(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -67,7 +69,7 @@ class TextTable:
         delimiter = delimiter or self.delimiter
         lines = enumerate(self._lines, 1)
         for line, text in lines:
-            if '"' in text and not text.lstrip().startswith(("#", "//")):
+            if '"' in text and not _COMMENT.match(text):
                 text = text.replace("\t", " ").strip() if delimiter == " " else text
                 cells = self._quoted_cells(line, text, (more for _, more in lines), delimiter)
                 width = len(cells)
@@ -104,6 +106,11 @@ class TextTable:
             yield row
         if not count:
             raise self.error(max(after, 1), "no rows of data follow; is the file cut off?")
+
+    def refuse_totals(self, row: Row) -> None:
+        """For formats in which a spreadsheet's row of sums would pass for one more layer."""
+        if row.cells[0].lower().removesuffix(":") in ("total", "totals", "grand total"):
+            raise self.error(row.line, "this looks like a row of totals; remove it, or rename the layer")
 
     def note(self, notice: str) -> None:
         self._notes.append(notice)
@@ -160,7 +167,8 @@ def looks_like_number(cell: str) -> bool:
 
 
 def label_from(cell: str) -> str:
-    """A label as it was before `table_text` guarded it."""
+    """A label as it was before `table_text` guarded it, with its accents in one form."""
+    cell = unicodedata.normalize("NFC", cell)
     return cell[1:] if cell.startswith("'") and _guarded(cell[1:]) != cell[1:] else cell
 
 

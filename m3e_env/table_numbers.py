@@ -73,7 +73,7 @@ class NumberReader:
             mark = "."
         if not mark:
             small, large = sorted(readings.values())
-            cause = f"{name} {shown(cell)} is ambiguous; write {large} or {float(small):g}e0"
+            cause = f"{name} {shown(cell)} is ambiguous; write {large}, or {small}0 if the mark is decimal"
             raise self.table.error(row.line, cause, column)
         return readings[mark]
 

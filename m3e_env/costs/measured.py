@@ -1,5 +1,6 @@
 """Measured costs: a CSV with one row for each job on each type of core."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from decimal import Context, Decimal
@@ -34,7 +35,7 @@ Costs = tuple[float, float, float, float]  # cycles, bytes a cycle, joules, MACs
 def read_costs(path: PathLike, platform: Platform | PathLike, *, bandwidth: float | None = None) -> Instance:
     """The instance that a file of measured costs describes. docs/formats.md gives the format."""
     chip = resolve_platform(platform, bandwidth)
-    types = [core.label.strip() for core in chip.cores]
+    types = _core_types(chip)
     header = _header(TextTable(path, read_text(path)))
     table = header.table
     lines, costs = _read_rows(header, chip.clock_ghz, types)
@@ -72,7 +73,7 @@ def read_costs(path: PathLike, platform: Platform | PathLike, *, bandwidth: floa
 
 def write_costs(path: PathLike, instance: Instance, platform: Platform | PathLike) -> None:
     """Write an instance's tables in the form that `read_costs` reads, as a template for measurements."""
-    types = [core.label.strip() for core in resolve_platform(platform).cores]
+    types = _core_types(resolve_platform(platform))
     if len(types) != instance.num_cores:
         raise InputError(f"the platform has {len(types)} cores, but the instance has {instance.num_cores}")
     first_cores: dict[str, int] = {}
@@ -92,6 +93,10 @@ def write_costs(path: PathLike, instance: Instance, platform: Platform | PathLik
     if len(content) > MAX_FILE_BYTES:
         raise too_large
     write_atomic(path, content)
+
+
+def _core_types(platform: Platform) -> list[str]:
+    return [unicodedata.normalize("NFC", core.label.strip()) for core in platform.cores]
 
 
 def _header(table: TextTable) -> Header:

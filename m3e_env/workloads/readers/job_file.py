@@ -47,6 +47,7 @@ def _tenant(row: Row) -> str:
 
 def _layer(numbers: NumberReader, row: Row, tenant: str) -> Layer:
     table = numbers.table
+    table.refuse_totals(row)
     if len(row.cells) != _COLUMNS:
         cause = "is short or cut off" if len(row.cells) < _COLUMNS else "is too long"
         raise table.error(

@@ -50,6 +50,7 @@ def read_scalesim(header: Header) -> list[Layer]:
     layers: list[Layer] = []
     depthwise_lines, doubtful_lines = [], []
     for row in table.data_rows(header.line, lambda row: _is_title(row, table.delimiter)):
+        table.refuse_totals(row)
         sizes = [numbers.whole(row, header.columns[name], name) for name in names]
         _skip_other_cells(header, row)
         name, position = label_from(header.cell(row, "name")), len(layers)
