@@ -6,7 +6,7 @@ import numpy as np
 
 from m3e_env import InputError, Instance, SampleCounter
 from m3e_env.checks import MAX_WORKING_BYTES, check_memory
-from m3e_env.scoring import Floats, Ints
+from m3e_env.scoring import Ints
 from magma.generation import Genomes, score_rows
 
 _SMALLEST_POPULATION, _LARGEST_POPULATION = 10, 100
@@ -17,8 +17,8 @@ _BYTES_A_JOB = 48  # for each individual: two generations of two genes, and room
 Breeder = Callable[[Genomes, Ints, Genomes, int], None]
 
 
-def evolve(counter: SampleCounter, current: Genomes, breed: Breeder) -> tuple[Genomes, Floats]:
-    """Spend the budget. Returns the last generation and its values, infinite where not scored."""
+def evolve(counter: SampleCounter, current: Genomes, breed: Breeder) -> Genomes:
+    """Spend the budget. Returns the parents of the generation that would come next, the best first."""
     size = len(current.cores)
     counter.details["population_size"] = size
     survivors, parents = max(1, round(size * _SURVIVING_SHARE)), max(2, round(size * _PARENT_SHARE))
@@ -36,7 +36,8 @@ def evolve(counter: SampleCounter, current: Genomes, breed: Breeder) -> tuple[Ge
         values[births:] = values[best]
         current, following = following, current
         score_rows(counter, current, values[:births])
-    return current, values
+    best = values.argsort(kind="stable")[: min(parents, np.isfinite(values).sum())]
+    return Genomes(current.cores[best], current.priorities[best])
 
 
 def population_size_for(instance: Instance, requested: int | None = None) -> int:

@@ -1,25 +1,31 @@
 """MAGMA as a solver."""
 
 import functools
+import os
 
 import numpy as np
 
-from m3e_env import Instance, SampleCounter, Solver
+from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.checks import MAX_SEED, whole_number
+from m3e_env.files import PathLike
 from m3e_env.random_stream import new_stream
 from m3e_env.scoring import Ints
 from magma.evolution import checked_rate, evolve, population_size_for
 from magma.generation import Genomes, random_genomes
 from magma.operators import Rates, breed
+from magma.population import Population
+from magma.warm_start import inherit
 
 _DEFAULT = Rates()
 
 
 class Magma(Solver):
-    """The genetic algorithm of Kao and Krishna. Each operator takes its rate, or False to switch it off."""
+    """The genetic algorithm of Kao and Krishna. Each operator takes its rate, or False to switch it off.
+
+    After a search, `population` holds its last parents. `warm_start` takes those, or their saved file.
+    """
 
     name = "magma"
-    reads_tables = False
 
     def __init__(
         self,
@@ -29,13 +35,28 @@ class Magma(Solver):
         crossover_accel: float = _DEFAULT.crossover_accel,
         mutation: float = _DEFAULT.mutation,
         population_size: int | None = None,
+        warm_start: Population | PathLike | None = None,
     ) -> None:
         given = crossover_gen, crossover_rg, crossover_accel, mutation
         self._rates = Rates(*map(checked_rate, Rates._fields, given, _DEFAULT))
         self._size = None if population_size is None else whole_number("population_size", population_size, 2)
+        if isinstance(warm_start, str | os.PathLike):
+            warm_start = Population.load(warm_start)
+        if not isinstance(warm_start, Population | None):
+            raise InputError(f"warm_start must be a Population or its file, not {type(warm_start).__name__}")
+        self._saved = warm_start
+        self.reads_tables = warm_start is not None
+        self.population: Population | None = None
+
+    @property
+    def fingerprint(self) -> str | None:
+        """Of the warm start, so that stored results are not reused once its file has changed."""
+        return None if self._saved is None else self._saved.fingerprint
 
     def warm_up(self) -> None:
         _compile()
+        if self._saved is not None:
+            _compile_warm_start()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
         stream = new_stream(int(rng.integers(MAX_SEED)))
@@ -43,12 +64,22 @@ class Magma(Solver):
         def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
             breed(elders, parents, children, count, instance.num_cores, self._rates, stream)
 
-        evolve(
-            counter, random_genomes(instance, population_size_for(instance, self._size), rng), next_generation
-        )
+        size = population_size_for(instance, self._size)
+        if self._saved is None:
+            parents = evolve(counter, random_genomes(instance, size, rng), next_generation)
+        else:
+            parents = evolve(counter, inherit(self._saved, instance, size, rng), next_generation)
+        self.population = Population(instance, *parents)
 
 
 @functools.cache
 def _compile() -> None:
     nobody = Genomes(np.empty((0, 1), np.int64), np.empty((0, 1)))
     breed(nobody, np.empty(0, np.int64), nobody, 0, 1, _DEFAULT, new_stream(0))
+
+
+@functools.cache
+def _compile_warm_start() -> None:
+    one_job = Instance.from_tables([[1.0]], [[1.0]], 1.0)
+    saved = Population(one_job, np.zeros((1, 1), np.int64), np.zeros((1, 1)))
+    inherit(saved, one_job, 1, np.random.default_rng(0))

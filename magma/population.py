@@ -1,0 +1,65 @@
+"""The parents that a search ended with, and the costs of the jobs that they were bred for."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from m3e_env import InputError, Instance
+from m3e_env.checks import whole_number
+from m3e_env.files import PathLike, errors_at, read_document, write_document
+from m3e_env.genomes import as_genomes
+from m3e_env.scoring import Floats, Ints
+
+_FORMAT, _VERSION = "m3e-population", 1
+_MAX_SAVED_NUMBERS = 2_500_000  # so that the file is small enough to be read again
+
+
+@dataclass(frozen=True, eq=False)
+class Population:
+    """Genomes for `instance`, one a row and the best first. `Magma(warm_start=...)` starts from them."""
+
+    instance: Instance
+    cores: Ints
+    priorities: Floats
+
+    def __post_init__(self) -> None:
+        cores, priorities = as_genomes(self.cores, self.priorities, self.instance.num_jobs)
+        if not len(cores):
+            raise InputError("a population needs at least one genome")
+        if not 0 <= cores.min() <= cores.max() < self.instance.num_cores:
+            raise InputError(f"a population's cores must be from 0 to {self.instance.num_cores - 1}")
+        if not 0 <= priorities.min() <= priorities.max() <= 1:
+            raise InputError("a population's priorities must be from 0 to 1")
+        for name, genes in (("cores", cores.copy()), ("priorities", priorities.copy())):
+            genes.flags.writeable = False
+            object.__setattr__(self, name, genes)
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of everything that a warm start reads."""
+        digest = hashlib.sha256()
+        tables = self.instance.latency, self.instance.demand, self.instance.bytes_per_cycle
+        for table in (self.cores.shape, *tables, self.cores, self.priorities):
+            digest.update(np.ascontiguousarray(table, "<f8").data)
+        return digest.hexdigest()[:32]
+
+    def save(self, path: PathLike) -> None:
+        numbers = 2 * (self.instance.latency.size + self.cores.size)
+        whole_number("the costs and genes of a saved population", numbers, high=_MAX_SAVED_NUMBERS)
+        fields = {
+            "latency": self.instance.latency.tolist(),
+            "demand": self.instance.demand.tolist(),
+            "bytes_per_cycle": self.instance.bytes_per_cycle,
+            "cores": self.cores.tolist(),
+            "priorities": self.priorities.tolist(),
+        }
+        write_document(path, _FORMAT, _VERSION, fields)
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Population":
+        names = ["latency", "demand", "bytes_per_cycle", "cores", "priorities"]
+        fields = read_document(path, _FORMAT, _VERSION, names)
+        with errors_at(path):
+            instance = Instance.from_tables(fields["latency"], fields["demand"], fields["bytes_per_cycle"])
+            return cls(instance, fields["cores"], fields["priorities"])
