@@ -9,9 +9,10 @@ from m3e_env.files import PathLike
 
 MAX_GRAPH_BYTES = 16 * 2**20  # what is left without weights; a parsed graph takes up to 100 times that
 MAX_FIELDS = 2_000_000
-SMALL_BYTES = 8192  # anything this short is kept whole, because shapes are stored as small tensors
+SMALL_TENSOR_BYTES = 8192  # kept whole, because shapes are stored as small tensors
+SMALL_MESSAGE_BYTES = 256  # not worth looking into
 
-# Protobuf field numbers from the ONNX specification: the messages on the way to a tensor, and its values.
+# Protobuf field numbers from the ONNX specification: the messages on the way to a tensor.
 _CHILDREN = {
     "model": {7: "graph", 25: "function"},
     "function": {7: "node"},
@@ -21,7 +22,8 @@ _CHILDREN = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {},
 }
-_VALUE_FIELDS = (4, 5, 6, 7, 9, 10, 11)
+# A tensor's values, and a node's notes, in which exporters store whole stack traces.
+_SKIPPED = {"tensor": (4, 5, 6, 7, 9, 10, 11), "node": (6, 9)}
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 _MAX_DEPTH = 100
 DAMAGED = "not a whole ONNX model (cut off or damaged); export or copy it again"
@@ -77,11 +79,12 @@ class _Copier:
         size = self._varint()
         if self.stream.tell() + size > end:
             raise InputError(DAMAGED)
-        if kind == "tensor" and number in _VALUE_FIELDS:
+        if number in _SKIPPED.get(kind, ()):
             self.stream.seek(size, os.SEEK_CUR)
             return b""
-        if number in _CHILDREN[kind] and size > SMALL_BYTES:
-            content = self.message(_CHILDREN[kind][number], self.stream.tell() + size, depth + 1)
+        child = _CHILDREN[kind].get(number)
+        if child and size > (SMALL_TENSOR_BYTES if child == "tensor" else SMALL_MESSAGE_BYTES):
+            content = self.message(child, self.stream.tell() + size, depth + 1)
         else:
             content = self._keep(size)
         return _encoded(tag) + _encoded(len(content)) + content

@@ -101,7 +101,7 @@ def _recurrent(node: Node) -> list[Layer]:
     if input_weights[0] > 2:
         raise InputError(f"its weights {input_weights} have more than two directions")
     return [
-        dataclasses.replace(operators.product(steps, weights[1], weights[2], batch=batch), name=name + suffix)
+        operators.product(steps, weights[1], weights[2], batch=batch, name=name + suffix)
         for suffix in ("", "_reverse")[: input_weights[0]]
         for name, weights in (("input", input_weights), ("recurrent", recurrent_weights))
     ]

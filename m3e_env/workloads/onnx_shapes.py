@@ -121,11 +121,11 @@ class Shapes:
             outputs = [helper.make_empty_tensor_value_info(name) for name in node.output]
             evaluator = ReferenceEvaluator(helper.make_graph([node], "", [], outputs), opsets=self.versions)
             with warnings.catch_warnings(action="ignore"):
-                results = list(evaluator.run(None, arrays))
+                results = [np.asarray(result) for result in evaluator.run(None, arrays)]
         else:
             return
         for name, result in zip(node.output, results, strict=True):
-            self._set_tensor(name, numpy_helper.from_array(np.asarray(result)))
+            self._set_tensor(name, numpy_helper.from_array(result))
 
     def _set_tensor(self, name: str, tensor: onnx.TensorProto) -> None:
         self.types[name] = helper.make_tensor_type_proto(tensor.data_type, tensor.dims)

@@ -1,10 +1,11 @@
-"""From tensor operators' shapes to layers: what the ONNX and torch readers share."""
+"""From tensor operators' shapes to layers: what the zoo and the ONNX and torch readers share."""
 
 import dataclasses
 import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from m3e_env.checks import MAX_JOBS, whole_number
 from m3e_env.errors import InputError
@@ -55,11 +56,13 @@ def _last_two(sizes: Sequence[int], absent: int) -> Pair:
     return (sizes[-2] if len(sizes) > 1 else absent), sizes[-1]
 
 
-def product(m: int, n: int, k: int, *, groups: int = 1, batch: int = 1) -> Layer:
+def product(m: int, n: int, k: int, *, groups: int = 1, batch: int = 1, **labels: Any) -> Layer:
     """The samples of `batch` share the k × n operand; the `groups` share nothing."""
+    if m == 1:  # a batch of vectors is a matrix
+        m, batch = batch, 1
     if m == groups == 1:
-        return Layer("fc", n, k, batch=batch)
-    return Layer.gemm(m, n, k, groups=groups, batch=batch)
+        return Layer("fc", n, k, **labels)
+    return Layer.gemm(m, n, k, groups=groups, batch=batch, **labels)
 
 
 def matmul(left: Shape, right: Shape) -> Layer:
@@ -83,8 +86,8 @@ def attention(query: Shape, key: Shape, value: Shape) -> list[Layer]:
     groups = math.prod(key[:-2])
     rows = query[-2] * math.prod(max(pair) for pair in stacks) // groups
     return [
-        dataclasses.replace(product(rows, key[-2], query[-1], groups=groups), name="scores"),
-        dataclasses.replace(product(rows, value[-1], key[-2], groups=groups), name="context"),
+        product(rows, key[-2], query[-1], groups=groups, name="scores"),
+        product(rows, value[-1], key[-2], groups=groups, name="context"),
     ]
 
 

@@ -1,20 +1,23 @@
 """A workload from a torch module: one forward pass, watched at the dispatcher so that every call counts."""
 
 import contextlib
-import dataclasses
-import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from m3e_env.errors import InputError
 from m3e_env.files import errors_at
 from m3e_env.workloads import operators
 from m3e_env.workloads.layer import Layer, Workload
 
-_MAY_HOLD_MACS = ("conv", "linear", "mm", "attention", "rnn", "lstm", "gru", "transformer")
+# Operators from extensions, and torch's special kernels for products.
+_MAY_HOLD_MACS = re.compile(
+    r"^(?!prim|profiler)\w+::|conv(?!ert)|(linear|mm)(_|$)|matmul|attention|rnn|lstm|gru"
+)
 
 
 def read_module(module: torch.nn.Module, example_input: Any) -> Workload:
@@ -50,10 +53,10 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.name().partition(".")[0].removeprefix("aten::")
-        tensors = [value for value in args if isinstance(value, torch.Tensor)]
+        operands = [value for value in tree_leaves(args) if isinstance(value, torch.Tensor)]
         if read := _COUNTED.get(name.rstrip("_")):
             result = func(*args, **kwargs)
-            if result[0].numel() if isinstance(result, tuple) else result.numel() and tensors[-1].numel():
+            if all(operand.numel() for operand in operands):  # an empty tensor needs no arithmetic
                 self.tally.add(self.scopes[-1] or name, read(result, *args))
             return result
         layers_before = len(self.tally.layers)
@@ -65,13 +68,9 @@ class _Recorder(TorchDispatchMode):
             self.depth -= 1
         if result is NotImplemented:
             result = func(*args, **kwargs)
-            if "::" in name or any(word.endswith(_MAY_HOLD_MACS) for word in name.split("_")):
+            if _MAY_HOLD_MACS.search(name):
                 self.doubtful.add(name)
-        reads_tensors = tensors or (
-            args and isinstance(args[0], list) and torch.is_tensor(next(iter(args[0]), 0))
-        )
-        unchanged = func.is_view or (args and result is args[0] and not name.endswith("_"))
-        if self.depth == 0 and reads_tensors and not unchanged and len(self.tally.layers) == layers_before:
+        if self.depth == 0 and operands and not func.is_view and len(self.tally.layers) == layers_before:
             self.tally.left_out[name.strip("_")] += 1
         return result
 
@@ -93,8 +92,7 @@ def _convolution(result: Any, input: Any, weight: Any, bias: Any, *settings: Any
 
 
 def _linear(result: Any, input: Any, weight: Any, *bias: Any) -> list[Layer]:
-    *samples, rows = input.shape[:-1] if input.ndim > 2 else (*input.shape[:-1], 1)
-    return [operators.product(rows, math.prod(weight.shape[:-1]), input.shape[-1], batch=math.prod(samples))]
+    return [operators.matmul(tuple(input.shape), tuple(weight.shape)[::-1])]
 
 
 def _matmul(result: Any, left: Any, right: Any, *options: Any) -> list[Layer]:
@@ -118,7 +116,7 @@ def _recurrent(result: Any, input: Any, *rest: Any) -> list[Layer]:
         batch, steps = input.shape[:2] if batch_first else input.shape[1::-1]
     matrices = [parameter.shape for parameter in parameters if parameter.ndim == 2]
     return [
-        dataclasses.replace(operators.product(steps, outputs, inputs, batch=batch), name=f"weight{index}")
+        operators.product(steps, outputs, inputs, batch=batch, name=f"weight{index}")
         for index, (outputs, inputs) in enumerate(matrices, 1)
     ]
 

@@ -80,10 +80,11 @@ def test_layers_keep_their_geometry_and_names_and_the_rest_is_reported():
             nn.Linear(8 * 4 * 4, 10),
         )
         workload = read_workload(module, example_input={"input": torch.ones(2, 8, 9, 9)})
-    labels = {"tenant": "Sequential", "batch": 2}
     assert workload.layers == (
-        Layer.conv(8, 8, 9, 3, stride=2, padding=1, dilation=2, groups=8, name="0", **labels),
-        Layer("fc", 10, 128, name="6", position=1, **labels),
+        Layer.conv(
+            8, 8, 9, 3, stride=2, padding=1, dilation=2, groups=8, batch=2, name="0", tenant="Sequential"
+        ),
+        Layer.gemm(2, 10, 128, name="6", tenant="Sequential", position=1),
     )
     assert workload.notices == ("Sequential: operators left out: relu × 2, batch_norm × 1, dropout × 1",)
 

@@ -53,7 +53,8 @@ def test_every_model_is_labelled_and_follows_its_options(name):
         assert load_model(name, **{option: np.int64(default)}) == model
 
 
-def test_recommendation_networks_are_fully_connected_layers():
+def test_recommendation_networks_are_fully_connected_layers_until_they_are_batched():
+    assert {(layer.kind, layer.output) for layer in load_model("ncf", batch=8).layers} == {("gemm", (8, 1))}
     assert {layer.kind for name in ("ncf", "wide_deep") for layer in load_model(name).layers} == {"fc"}
 
 

@@ -4,6 +4,7 @@ import itertools
 from typing import Any, NamedTuple
 
 from m3e_env.errors import InputError
+from m3e_env.workloads import operators
 from m3e_env.workloads.layer import Layer, Pair
 
 
@@ -69,11 +70,7 @@ class Network:
 
     def linear(self, name: str, inputs: int, outputs: int, rows: int = 1) -> None:
         """One weight matrix, applied to `rows` vectors of every sample."""
-        if rows == 1:
-            layer = Layer("fc", outputs, inputs, batch=self.batch, **self._labels(name))
-        else:
-            layer = Layer.gemm(rows, outputs, inputs, batch=self.batch, **self._labels(name))
-        self.layers.append(layer)
+        self.layers.append(operators.product(rows, outputs, inputs, batch=self.batch, **self._labels(name)))
 
     def mlp(self, name: str, *widths: int, rows: int = 1) -> None:
         for index, (inputs, outputs) in enumerate(itertools.pairwise(widths), 1):
