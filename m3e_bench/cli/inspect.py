@@ -1,0 +1,167 @@
+"""`m3e models` and `m3e inspect`: what there is to map, and what each job costs."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from m3e_bench.cli.options import (
+    BandwidthOption,
+    CostModelOption,
+    CostsOption,
+    GroupSizeOption,
+    JsonOption,
+    PlatformOption,
+    WorkloadOption,
+    comma_list,
+)
+from m3e_bench.cli.terminal import format_table, printable
+
+if TYPE_CHECKING:
+    from m3e_env.instance import Instance
+    from m3e_env.platform import Platform
+
+_SeedOption = Annotated[int, Option(metavar="NUMBER", help="Which group of jobs to draw.")]
+_TemplateOption = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Also write the table as a CSV that --costs reads.", show_default="none"),
+]
+_ReplaceOption = Annotated[
+    bool, Option("--overwrite", help="Replace the template if it exists.", show_default="off")
+]
+
+
+def models(as_json: JsonOption = False) -> None:
+    """List the built-in models, with their layers and MACs."""
+    from m3e_env.workloads import MODELS, TASKS, load_model
+
+    listed: list[dict[str, Any]] = []
+    for name, model in MODELS.items():
+        layers = load_model(name).layers
+        listed.append(
+            {
+                "name": name,
+                "family": model.family,
+                "layers": len(layers),
+                "macs": sum(layer.macs for layer in layers),
+                "tasks": [task for task, members in TASKS.items() if name in members],
+                "options": dict(model.options),
+                "description": model.description,
+            }
+        )
+    if as_json:
+        print(json.dumps(listed, indent=2))
+        return
+    rows = [
+        [
+            *(entry["name"] + "*" * (not entry["tasks"]), entry["family"]),
+            *(f"{entry['layers']:,}", f"{entry['macs']:,}"),
+            " ".join(f"{option}={value}" for option, value in entry["options"].items() if option != "batch"),
+            entry["description"],
+        ]
+        for entry in listed
+    ]
+    print(
+        format_table(["model", "family", "layers", "MACs", "at batch=1 and", "description"], rows, "<<>><<")
+    )
+    print("\n* In no task, so that training never sees it.")
+    print("Options follow a model's name, as in resnet50:batch=4:image_size=160.")
+
+
+def inspect(
+    workload: WorkloadOption = None,
+    platform: PlatformOption = "S2",
+    bandwidth: BandwidthOption = None,
+    cost_model: CostModelOption = None,
+    group_size: GroupSizeOption = None,
+    seed: _SeedOption = 0,
+    costs: CostsOption = None,
+    template: _TemplateOption = None,
+    overwrite: _ReplaceOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Show each job's latency and bandwidth demand on each type of core."""
+    from m3e_env.costs.measured import read_costs, write_costs
+    from m3e_env.errors import InputError, notify
+    from m3e_env.instance import Instance
+    from m3e_env.platform_file import resolve_platform
+
+    if template is not None and template.exists() and not overwrite:
+        raise InputError(f"{template}: already exists; choose another name, or pass --overwrite")
+    if costs is not None and ((workload, cost_model, group_size) != (None, None, None) or seed):
+        raise InputError(
+            "--costs gives the jobs, so leave out --workload, --cost-model, --group-size and --seed"
+        )
+    chip = resolve_platform(platform, bandwidth)
+    if costs is not None:
+        instance = read_costs(costs, chip)
+    else:
+        spec = comma_list("mix" if workload is None else workload)
+        instance = Instance.build(spec, chip, cost_model=cost_model, group_size=group_size, seed=seed)
+    if template is not None:
+        write_costs(template, instance, chip)
+        notify(f"wrote {printable(str(template))}; put in your measurements and pass it as --costs")
+    types = _core_types(chip)
+    print(json.dumps(_as_data(instance, chip, types)) if as_json else _as_text(instance, chip, types))
+
+
+def _core_types(platform: "Platform") -> list[list[int]]:
+    """The cores that are alike, so that their costs are shown once."""
+    alike: dict[object, list[int]] = {}
+    for index, core in enumerate(platform.cores):
+        alike.setdefault(core, []).append(index)
+    return list(alike.values())
+
+
+def _as_data(instance: "Instance", platform: "Platform", types: list[list[int]]) -> dict[str, Any]:
+    shown = [cores[0] for cores in types]
+    jobs = [
+        {
+            "job": job,
+            "name": instance.job_names[job],
+            "tenant": instance.tenants[job],
+            "macs": None if instance.macs is None else int(instance.macs[job]),
+            "latency_cycles": instance.latency[job, shown].tolist(),
+            "demand_bytes_per_cycle": instance.demand[job, shown].tolist(),
+            "energy_j": None if instance.energy is None else instance.energy[job, shown].tolist(),
+        }
+        for job in range(instance.num_jobs)
+    ]
+    return {
+        "name": instance.name,
+        "platform": platform.name,
+        "cost_model": instance.cost_model,
+        "bandwidth_gb_per_s": platform.bandwidth,
+        "clock_ghz": instance.clock_ghz,
+        "notices": instance.notices,
+        "core_types": [{"name": platform.cores[cores[0]].label, "cores": cores} for cores in types],
+        "jobs": jobs,
+    }
+
+
+def _as_text(instance: "Instance", platform: "Platform", types: list[list[int]]) -> str:
+    columns = {
+        "job": [*map(str, range(instance.num_jobs)), "all"],
+        "tenant": [*instance.tenants, ""],
+        "name": [*instance.job_names, ""],
+    }
+    if instance.macs is not None:
+        columns["MACs"] = [f"{macs:,.0f}" for macs in (*instance.macs, instance.macs.sum())]
+    lines = [
+        f"{instance.name} on {platform.name}: {instance.cost_model} costs, "
+        f"{platform.bandwidth:g} GB/s shared, {instance.clock_ghz:g} GHz"
+    ]
+    for number, cores in enumerate(types, 1):
+        lines.append(f"type {number}: {len(cores)} × {platform.cores[cores[0]].label}")
+        latency, rate = instance.latency[:, cores[0]], instance.demand[:, cores[0]] * instance.clock_ghz
+        columns[f"cycles on {number}"] = list(map(_figure, (*latency, latency.sum())))
+        columns[f"GB/s on {number}"] = list(map(_figure, (*rate, latency @ rate / latency.sum())))
+    rows = list(zip(*columns.values(), strict=True))
+    return "\n".join(
+        [*map(printable, lines), "", format_table(list(columns), rows, "><<".ljust(len(columns), ">"))]
+    )
+
+
+def _figure(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

@@ -1,0 +1,154 @@
+import dataclasses
+
+import numpy as np
+import pytest
+
+from m3e_env import InputError
+from m3e_env.costs import Cost, cost_layers
+from m3e_env.platform import DATAFLOWS, PRESETS, Core, EnergyConstants, Platform
+from m3e_env.workloads.layer import Layer
+from tests.costs.layers import price, random_layer
+
+LAYERS = [random_layer(seed, channels=100, side=30) for seed in range(60)]
+CORE = Core("nvdla", 8, 8, buffer_kb=4)
+both_models = pytest.mark.parametrize("model", ["maestro", "traffic"])
+
+
+def build(platform, model=None, own_models=False):
+    return cost_layers(LAYERS[:3], platform, model, name="test", own_models=own_models)
+
+
+def test_maestro_is_the_default_only_on_a_real_preset():
+    preset = PRESETS["S2"]
+    assert build(preset).cost_model == "maestro"
+    assert build(dataclasses.replace(preset, bandwidth=1)).cost_model == "maestro"
+    assert build(Platform([CORE], 16, name="S2")).cost_model == "traffic"
+    assert build(Platform(preset.cores, 16)).cost_model == "traffic"
+
+
+@pytest.mark.parametrize(
+    ("platform", "model", "own_models", "expected"),
+    [
+        (PRESETS["S2"], None, False, []),
+        (PRESETS["S2"], None, True, ["independent", "not real traffic"]),
+        (PRESETS["S2"], "traffic", True, ["independent"]),
+        (Platform([CORE], 1), "maestro", False, ["ignores the buffer"]),
+        (Platform([CORE], 1), None, False, []),
+        (Platform([Core("nvdla", 8, 8)], 1), "maestro", False, []),
+        (Platform([Core("nvdla", 8, 8)], 1), None, False, ["64 bytes for each PE"]),
+    ],
+)
+def test_notices(platform, model, own_models, expected):
+    for notice, words in zip(build(platform, model, own_models).notices, expected, strict=True):
+        assert words in notice
+
+
+def test_maestro_heeds_every_field_but_the_buffer():
+    def tables(core=CORE, **fields):
+        instance = price(LAYERS, [core], "maestro", **fields)
+        return instance.fingerprint
+
+    assert tables(dataclasses.replace(CORE, buffer_kb=1)) == tables()
+    changes = [{"bytes_per_element": 2}, {"clock_ghz": 2}, {"energy": EnergyConstants(mac_pj=1)}]
+    changes.append({"core": dataclasses.replace(CORE, flexible=True)})
+    assert all(tables(**change) != tables() for change in changes)
+
+
+def test_the_default_buffer_is_64_bytes_a_pe():
+    demand = price(LAYERS, [CORE, Core("nvdla", 8, 8)], "traffic").demand
+    np.testing.assert_array_equal(*demand.T)
+
+
+@both_models
+@pytest.mark.parametrize("dataflow", DATAFLOWS)
+def test_a_flexible_core_costs_what_its_best_fixed_shape_costs(model, dataflow):
+    fixed = [Core(dataflow, rows, 36 // rows) for rows in range(1, 37) if 36 % rows == 0]
+    instance = price(LAYERS, [Core(dataflow, 4, 9, flexible=True), *fixed], model)
+    for flexible, *others in np.stack([instance.latency, instance.demand, instance.energy], -1).tolist():
+        assert flexible == min(others)
+    assert len(set(instance.latency[:, 1:].argmin(axis=1))) > 1
+
+
+@both_models
+def test_a_layers_cost_does_not_depend_on_the_others(model):
+    cores = [CORE, Core("eyeriss", 4, 4), CORE]
+    filler = [Layer.gemm(m, 7, 5) for m in range(1, 4100)]  # more than are priced at once
+    together = price([*LAYERS[:10], *filler, *LAYERS[19::-1]], cores, model)
+    for job, layer in enumerate(LAYERS[:20], 1):
+        alone = price([layer], cores, model)
+        for table in ("latency", "demand", "energy", "macs"):
+            np.testing.assert_array_equal(getattr(together, table)[-job], getattr(alone, table)[0])
+
+
+@both_models
+def test_the_largest_sizes_are_priced_or_clearly_refused(model):
+    huge = [Layer.gemm(2**21, 2**21, 2**20), Layer.conv(1, 1, (2**62, 1), (3, 1), stride=2**61)]
+    assert (price(huge, [CORE], model).latency[:, 0] >= [2**62 / 64, 1]).all()
+    with pytest.raises(InputError, match="check the filters' sizes"):
+        price([Layer.conv(1, 1, (2**40, 1), (2**40, 1))], [CORE], model)
+
+
+def test_labels_and_units():
+    layers = [Layer.gemm(2, 3, 4, name="up", tenant="bert"), Layer.gemm(5, 3, 4)]
+    cores = [CORE, CORE, Core("eyeriss", 2, 2, name="little")]
+    instance = price(layers, cores, "traffic", clock_ghz=0.5, energy=EnergyConstants(static_watts=3))
+    assert instance.core_names == ("0: nvdla 8x8", "1: nvdla 8x8", "2: little")
+    assert (instance.job_names, instance.tenants) == (("up", "gemm1"), ("bert", "test"))
+    assert instance.macs.tolist() == [24, 60]
+    assert (instance.bytes_per_cycle, instance.bandwidth, instance.static_power) == (32, 16, 3)
+
+
+@both_models
+def test_a_core_with_no_array_is_refused(model):
+    with pytest.raises(InputError, match=r"'npu' has no array.*--costs"):
+        price(LAYERS, [Core(name="npu")], model)
+
+
+def test_a_mistyped_model_gets_the_nearest_name():
+    with pytest.raises(InputError, match="Did you mean 'traffic'"):
+        price(LAYERS, [CORE], "trafic")
+
+
+@pytest.mark.parametrize("value", [-1, float("nan"), "1", True])
+def test_bad_energy_constants_are_refused(value):
+    with pytest.raises(InputError, match="mac_pj"):
+        EnergyConstants(mac_pj=value)
+
+
+def test_a_users_model_is_asked_once_for_each_shape_and_core():
+    asked = []
+
+    def roofline(layer, core, platform):
+        asked.append(layer.name)
+        return Cost(layer.macs, 2, energy=7) if core.name == "slow" else Cost(layer.macs / 4, 8)
+
+    layers = [Layer.gemm(2, 2, 2, name="a"), Layer.gemm(4, 2, 2), Layer.gemm(2, 2, 2, name="b")]
+    cores = [Core(name="slow"), Core(name="fast"), Core(name="slow")]
+    constants = EnergyConstants(mac_pj=1, buffer_pj_per_byte=10, memory_pj_per_byte=100)
+    instance = price(layers, cores, roofline, energy=constants)
+    assert asked == [""] * 4
+    assert instance.cost_model == "custom roofline"
+    assert instance.latency.tolist() == [[8, 2, 8], [16, 4, 16], [8, 2, 8]]
+    assert instance.demand[0].tolist() == [2, 8, 2]
+    np.testing.assert_allclose(instance.energy[0], [7, (8 + 2 * 16 * 10 + 16 * 100) * 1e-12, 7])
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (lambda: (1, 2), "must return a Cost"),
+        (lambda: Cost(0, 1), "latency"),
+        (lambda: Cost(float("inf"), 1), "latency"),
+        (lambda: Cost(1, float("nan")), "demand"),
+        (lambda: Cost(1, 0, -1), "energy"),
+    ],
+)
+def test_a_bad_answer_names_the_layer_and_the_core(answer, cause):
+    with pytest.raises(InputError, match=f"layer 'up' and core 'nvdla 8x8'.*{cause}"):
+        price([Layer.gemm(2, 2, 2, name="up")], [CORE], lambda *_: answer())
+
+
+def test_a_users_own_exception_passes_through_with_the_layers_name():
+    with pytest.raises(ZeroDivisionError) as caught:
+        price([Layer.gemm(2, 2, 2, name="up")], [CORE], lambda *_: 1 / 0)
+    assert "layer 'up'" in caught.value.__notes__[0]
