@@ -28,7 +28,8 @@ class Transformer:
         """`distances` is how many relative positions are projected and scored beside the keys."""
         head_width, key_heads = self.width // self.heads, self.heads // self.heads_per_key
         rows = queries * self.heads_per_key
-        net.linear(f"{name}.query", self.width, self.width, queries)
+        # Transformer-XL's code projects its memory into queries as well, and drops those.
+        net.linear(f"{name}.query", self.width, self.width, keys if distances else queries)
         net.linear(f"{name}.key", self.width, key_heads * head_width, keys)
         net.linear(f"{name}.value", self.width, key_heads * head_width, keys)
         if distances:
