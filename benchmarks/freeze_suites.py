@@ -1,0 +1,127 @@
+"""Rebuild the frozen suites in m3e_bench/suites/data. A best known mapping only ever gets better.
+
+    python benchmarks/freeze_suites.py                         # new bounds, and the stored mappings rescored
+    python benchmarks/freeze_suites.py --absorb runs/hard      # take better mappings from finished runs
+    python benchmarks/freeze_suites.py hard --samples 1000000 --seed 1001    # search for better ones
+
+For each split it prints how far the heuristics and the bound are from the best known makespans.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from m3e_bench.records import Case, Run
+from m3e_bench.runner import load_run, run_benchmark
+from m3e_bench.suites.frozen import FOLDER, Entry, frozen_path, read_entries, write_entries
+from m3e_bench.suites.recipes import DEFINITIONS, Recipe
+from m3e_env import InputError, Instance, Mapping, simulate, simulate_batch
+from m3e_env.bound import bound_of
+from m3e_env.errors import unknown_name
+from m3e_env.list_scheduling import HEURISTICS, heuristic_genomes
+
+Candidates = dict[str, list[Mapping]]  # by the instance's fingerprint
+AT_BOUND = 1e-6
+
+
+def absorb(run: Run, candidates: Candidates) -> None:
+    fingerprints = {case.name: case.instance.fingerprint for case in run.cases}
+    for row in run.rows:
+        if row.status == "ok":
+            candidates[fingerprints[row.case]].append(Mapping(row.queues))
+
+
+def best_entry(recipe: Recipe, instance: Instance, mappings: list[Mapping]) -> Entry:
+    """The first of the best of `mappings` and the heuristics'."""
+    _, cores, priorities = heuristic_genomes(instance)
+    best = simulate_batch(instance, cores, priorities).argmin()
+    mappings = [*mappings, Mapping.from_genome(cores[best], priorities[best], instance.num_cores)]
+    schedule = min((simulate(instance, mapping) for mapping in mappings), key=lambda each: each.makespan)
+    return Entry(recipe, instance.fingerprint, *bound_of(instance), schedule.makespan, schedule.mapping)
+
+
+def freeze(suite: str, split: str, candidates: Candidates, flags: argparse.Namespace) -> str:
+    path = frozen_path(suite, split, flags.folder)
+    instances = {recipe: recipe.build() for recipe in DEFINITIONS[suite].splits[split]}
+    stored = {entry.recipe: entry for entry in read_entries(path)} if path.exists() else {}
+    changed = [
+        r for r, old in stored.items() if r not in instances or old.fingerprint != instances[r].fingerprint
+    ]
+    if changed and not flags.redefine:
+        raise InputError(
+            f"{path}: {len(changed)} instances have changed, such as {changed[0].name}. A released suite "
+            "must not change: give the new one a new name. Before a release, pass --redefine"
+        )
+
+    def entries() -> list[Entry]:
+        return [
+            best_entry(r, each, ([stored[r].mapping] if r in stored else []) + candidates[each.fingerprint])
+            for r, each in instances.items()
+        ]
+
+    open_cases = [
+        Case(entry.recipe.name, instances[entry.recipe], bound=entry.bound)
+        for entry in entries()
+        if entry.best_known > entry.bound * (1 + AT_BOUND)
+    ]
+    if flags.samples and open_cases:
+        with tempfile.TemporaryDirectory() as out:
+            budget = {"seeds": [flags.seed], "samples": flags.samples, "workers": flags.workers}
+            absorb(run_benchmark(open_cases, flags.solvers.split(","), out, **budget), candidates)
+    final = entries()
+    write_entries(path, final)
+    improved = sum(e.recipe in stored and e.best_known < stored[e.recipe].best_known for e in final)
+    return f"{suite} {split}: {len(final)} instances, {improved} improved; {summary(final, instances)}"
+
+
+def summary(entries: list[Entry], instances: dict[Recipe, Instance]) -> str:
+    """Arithmetic means over the instances, as shares of the best known makespan."""
+    groups = [instances[entry.recipe] for entry in entries]
+    best = np.array([entry.best_known for entry in entries])
+    gaps = (
+        np.array([simulate_batch(each, *heuristic_genomes(each)[1:]) for each in groups]) / best[:, None] - 1
+    )
+    leader = gaps.mean(axis=0).argmin()
+    below = 1 - np.mean([entry.bound for entry in entries] / best)
+    return (
+        f"lpt {gaps[:, HEURISTICS.index('lpt')].mean():+.1%}, "
+        f"best heuristic ({HEURISTICS[leader]}) {gaps[:, leader].mean():+.1%}, "
+        f"best on each instance {gaps.min(axis=1).mean():+.1%}, bound {-below:+.1%}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", default=list(DEFINITIONS), help="suites to rebuild (default: all)")
+    add("--split", help="rebuild only this split (default: all)")
+    add("--absorb", action="append", default=[], metavar="RUN", help="a finished run's folder; may repeat")
+    add("--samples", type=int, default=0, help="samples of a new search on each instance (default: 0, none)")
+    add("--solvers", default="magma-plus", help="a comma list for that search (default: magma-plus)")
+    add("--seed", type=int, default=1000, help="of that search; change it to try again (default: 1000)")
+    add("--workers", type=int, help="searches to run at once (default: one for each CPU)")
+    add("--redefine", action="store_true", help="accept instances that differ from the frozen ones")
+    add("--folder", type=Path, default=FOLDER, help="of the frozen files (default: the package's)")
+    flags = parser.parse_args()
+    candidates: Candidates = defaultdict(list)
+    for folder in flags.absorb:
+        absorb(load_run(folder), candidates)
+    for suite in flags.suites:
+        if suite not in DEFINITIONS:
+            raise unknown_name("suite", suite, DEFINITIONS)
+        for split in DEFINITIONS[suite].splits:
+            if flags.split in (None, split):
+                print(freeze(suite, split, candidates, flags), flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except InputError as error:
+        sys.exit(f"error: {error}")
