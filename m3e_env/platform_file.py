@@ -21,6 +21,7 @@ _MAX_BYTES = 2**20
 _MAX_DOTS = 20  # tomllib needs memory quadratic in the parts of a dotted key
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:\.[ \t]*+{_KEY_PART}[ \t]*+){{{_MAX_DOTS}}}")
+_LONG_NUMBER = re.compile(r"(?<![\da-fA-F_])\d[xob]?[\da-fA-F_]{400}")  # Python refuses to print some such
 _PLATFORM_KEYS = ("version", "name", "bandwidth", "clock", "bytes_per_element", "cores", "energy")
 _CORE_KEYS = ("name", "count", "dataflow", "rows", "cols", "buffer", "flexible")
 
@@ -122,20 +123,20 @@ class _Section:
 
 
 def _parsed(path: PathLike, text: str) -> dict[str, Any]:
-    if deep := _DEEP_KEY.search(text):
-        line = 1 + text.count("\n", 0, deep.start())
-        raise InputError(f"{path}, line {line}: nested too deeply to be a platform file")
+    for pattern, cause in ((_DEEP_KEY, "nested too deeply"), (_LONG_NUMBER, "a number overflows 64 bits")):
+        if found := pattern.search(text):
+            line = 1 + text.count("\n", 0, found.start())
+            raise InputError(f"{path}, line {line}: {cause}")
     try:
         return tomllib.loads(text)
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply to be a platform file") from error
-    except ValueError as error:
+    except tomllib.TOMLDecodeError as error:
         cause, _, place = str(error).partition(" (at ")
         found = re.match(r"line (\d+)", place)
         line = int(found[1]) if found else 1 + text.rstrip().count("\n")
-        where = f"{path}, line {line}" if place else path
         hint = 'quote text, as in "16 GB/s", and start comments with #' if found else "is the file cut off?"
-        raise InputError(f"{where}: not valid TOML ({cause[:100]}); {hint}") from error
+        raise InputError(f"{path}, line {line}: not valid TOML ({cause[:100]}); {hint}") from error
 
 
 def _bandwidth(value: object, clock_ghz: float) -> float:

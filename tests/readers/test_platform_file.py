@@ -98,6 +98,7 @@ def test_bad_arguments(arguments, message):
         ("mac_pj = 0.5", "mac_pj = -1", "line 24: mac_pj must be a number"),
         ("rows = 12", "rows = 0", "line 18: rows must be a whole number"),
         ("rows = 12", "rows = 1.5", "line 18: rows must be a whole number"),
+        ('"edge"', "0x" + "f" * 9000, "line 2: a number overflows 64 bits"),
         ("rows = 12\n", "", "line 15: the key 'rows' is missing"),
         ("count = 2", "count = -2", "line 9: count must be a whole number"),
         ("count = 2", "count = 1024", "line 15: the number of cores must be"),

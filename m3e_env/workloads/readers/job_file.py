@@ -20,7 +20,7 @@ _KINDS = (  # by their number in the file; None marks a dimension that must be 1
 def is_job_file(table: TextTable) -> bool:
     """Whether its first row of data has a job's width, or is all numbers and so probably a faulty job."""
     for row in table.head:
-        if not row.is_comment and not _is_title(row):
+        if not row.is_comment and not _precedes_jobs(row):
             return len(row.cells) == _COLUMNS or row.numbers == len(row.cells)
     return False
 
@@ -28,15 +28,19 @@ def is_job_file(table: TextTable) -> bool:
 def read_job_file(table: TextTable) -> list[Layer]:
     numbers = NumberReader(table)
     stem = Path(table.path).stem
-    first = next(row.line for row in table.head if not row.is_comment and not _is_title(row))
-    rows = table.data_rows(0, lambda row: row.line < first or (_is_title(row) and not row.numbers))
-    jobs = [(_tenant(row), _layer(numbers, row, stem)) for row in rows]
-    if len({tenant for tenant, _ in jobs}) == 1:
-        return [layer for _, layer in jobs]
-    return [dataclasses.replace(layer, tenant=f"{stem}/{tenant}") for tenant, layer in jobs]
+    first = next(row.line for row in table.head if not row.is_comment and not _precedes_jobs(row))
+
+    def is_title(row: Row) -> bool:
+        return row.line < first or not any(map(looks_like_number, row.cells))
+
+    tenants = {_tenant(row) for row in table.rows() if not row.is_comment and not is_title(row)}
+    return [
+        _layer(numbers, row, stem if len(tenants) == 1 else f"{stem}/{_tenant(row)}")
+        for row in table.data_rows(0, is_title)
+    ]
 
 
-def _is_title(row: Row) -> bool:
+def _precedes_jobs(row: Row) -> bool:
     return not looks_like_number(row.cells[0]) and row.numbers < 3
 
 

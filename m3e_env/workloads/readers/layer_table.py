@@ -27,7 +27,8 @@ _COLUMNS_OF = {  # each kind's required columns, then its optional ones
 def find_layer_header(table: TextTable) -> Header | None:
     for header in header_candidates(table, _SPELLINGS):
         named = header.columns.keys()
-        if named & {"in_channels", "out_channels", "input", "filter"} or named >= {"kind", "m", "n", "k"}:
+        is_gemm = named >= {"m", "n", "k"} and named & {"kind", "tenant", "groups"}  # unlike SCALE-Sim's
+        if is_gemm or named & {"in_channels", "out_channels", "input", "filter"}:
             return header
     return None
 
