@@ -7,33 +7,43 @@ from typing import NoReturn
 
 import typer
 
+from m3e_bench.cli.evaluate import evaluate
+from m3e_bench.cli.inspect import inspect, models
+from m3e_bench.cli.score import score
+from m3e_bench.cli.study import study
 from m3e_bench.cli.terminal import printable
+
+_INTERRUPTED = 130
 
 app = typer.Typer(
     help="Map the layers of many DNNs onto the cores of an accelerator.",
     add_completion=False,
-    no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-
-
-@app.callback()
-def _group() -> None:
-    pass
+app.command()(evaluate)
+app.command()(study)
+app.command()(score)
+app.command()(inspect)
+app.command()(models)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, and exit: 0 if all went well, 1 on a failure, 2 on bad input, 130 on Ctrl-C."""
+    arguments = sys.argv[1:] if arguments is None else arguments
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(args=arguments, prog_name="m3e")
+        status = app(args=arguments or ["--help"], prog_name="m3e", standalone_mode=False)
+    except (KeyboardInterrupt, typer.Abort):
+        status = _INTERRUPTED
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except MemoryError:
         _fail("out of memory; use fewer jobs or fewer workers", 1)
-    except ValueError as error:
+    except Exception as error:
+        if hasattr(error, "format_message"):  # a usage error, whose class differs between Typer's releases
+            _fail(f"{error.format_message()} (see --help)", 2)
         from m3e_env.errors import InputError
 
         if not isinstance(error, InputError):
@@ -41,7 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(str(error), 2)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    sys.exit(0)
+    if status == _INTERRUPTED:
+        print("stopped", file=sys.stderr)
+    sys.exit(status or 0)
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -11,6 +11,7 @@ WorkloadOption = Annotated[
         metavar="NAMES",
         help="A task (vision, language, recommendation, mix), a model (see `m3e models`) or a file. "
         "A comma list runs together.",
+        show_default="mix",
     ),
 ]
 PlatformOption = Annotated[str, Option(metavar="NAME", help="A preset, S1 to S6, or a TOML file.")]
@@ -59,6 +60,14 @@ RayOption = Annotated[
     Option(metavar="ADDRESS", help="Run the searches on this Ray cluster.", show_default="this machine"),
 ]
 JsonOption = Annotated[bool, Option("--json", help="Print the results as JSON.", show_default="off")]
+UpdateOption = Annotated[
+    bool,
+    Option(
+        "--update",
+        help="Drop the folder's results whose inputs have changed, and keep the rest.",
+        show_default="off",
+    ),
+]
 OverwriteOption = Annotated[
     bool, Option("--overwrite", help="Replace the run that is in the output folder.", show_default="off")
 ]

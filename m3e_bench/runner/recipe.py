@@ -57,7 +57,10 @@ def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
             f"{name}: cannot be sent to a worker ({error}); put it in a file, and name it as file.py:name"
         ) from error
     weights = getattr(solver, "fingerprint", None)
-    identity = "policy" if weights and not source else name.rpartition(":")[2] if imported else name
+    if imported:
+        identity = name.rpartition(":")[2]
+    else:  # a checkpoint is known by its weights, wherever its folder is
+        identity = type(solver).__name__ if weights and not registered else name
     return Recipe(
         name,
         key_of(__version__, identity, source_key, weights, contents),

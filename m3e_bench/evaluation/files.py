@@ -1,0 +1,58 @@
+"""The files that a comparison leaves beside `results.csv`."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from m3e_bench.records import Case, Row, Run
+from m3e_bench.report import write_report
+from m3e_env import Mapping, Schedule, simulate
+from m3e_env.analysis import write_jobs_csv
+from m3e_env.plots import gantt_figure, save_figure
+
+
+class Best(NamedTuple):
+    case: Case
+    row: Row
+
+    def schedule(self) -> Schedule:
+        return simulate(self.case.instance, Mapping(self.row.queues))
+
+
+def best_of_each_case(run: Run) -> list[Best]:
+    """In the order of the cases, less those with no result. A tie goes to the method named first."""
+    best = {row.case: row for row in _worst_first(run.rows)}
+    return [Best(case, best[case.name]) for case in run.cases if case.name in best]
+
+
+def write_files(run: Run, folder: Path) -> None:
+    case_names = file_names(case.name for case in run.cases)
+    method_names = file_names(method.label for method in run.methods)
+    for row in {(row.case, row.method): row for row in _worst_first(run.rows)}.values():
+        path = folder / "mappings" / case_names[row.case] / f"{method_names[row.method]}.json"
+        Mapping(row.queues).save(path)
+    for best in best_of_each_case(run)[:1]:
+        schedule = best.schedule()
+        save_figure(gantt_figure(schedule, f"{best.row.method} on {best.case.name}"), folder / "gantt.png")
+        write_jobs_csv(folder / "jobs.csv", schedule)
+    write_report(run, folder)
+
+
+def file_names(labels: Iterable[str]) -> dict[str, str]:
+    """For each label, a name that is safe and distinct on any file system."""
+    names: dict[str, str] = {}
+    taken: set[str] = set()
+    for label in labels:
+        name = stem = re.sub(r"[^a-z0-9_.]+", "-", label.lower())[-80:].strip("-.") or "unnamed"
+        copy = 1
+        while name in taken:
+            copy += 1
+            name = f"{stem}-{copy}"
+        taken.add(name)
+        names[label] = name
+    return names
+
+
+def _worst_first(rows: Iterable[Row]) -> list[Row]:
+    return sorted((row for row in rows if row.status == "ok"), key=lambda row: row.value or 0.0)[::-1]
