@@ -1,0 +1,90 @@
+"""`m3e study`."""
+
+import json
+import sys
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from m3e_bench.cli.options import (
+    JsonOption,
+    OutOption,
+    OverwriteOption,
+    RayOption,
+    TimeoutOption,
+    UpdateOption,
+    WorkersOption,
+    comma_list,
+)
+from m3e_bench.cli.terminal import printable
+
+_OWN = "the study's own"
+
+
+def study(
+    names: Annotated[
+        list[str],
+        Argument(
+            metavar="NAME...",
+            help="methods, convergence, bandwidth, platforms, flexible, group-size, ablation, warm-start, "
+            "jobs, or all.",
+        ),
+    ],
+    out: OutOption,
+    instances: Annotated[
+        int | None, Option(metavar="GROUPS", help="Groups of jobs in each setting.", show_default=_OWN)
+    ] = None,
+    seeds: Annotated[
+        int | None, Option(metavar="COUNT", help="Solver seeds on each group.", show_default=_OWN)
+    ] = None,
+    samples: Annotated[int, Option(metavar="MAPPINGS", help="Mappings that each search may score.")] = 10_000,
+    solvers: Annotated[
+        str | None,
+        Option(
+            metavar="NAMES",
+            help="A comma list of the solvers in methods, convergence, bandwidth and group-size.",
+            show_default=_OWN,
+        ),
+    ] = None,
+    skip: Annotated[
+        str | None,
+        Option(metavar="NAMES", help="Solvers to leave out of those, such as ppo,a2c.", show_default="none"),
+    ] = None,
+    cost_model: Annotated[str, Option(metavar="NAME", help="maestro or traffic.")] = "maestro",
+    workers: WorkersOption = None,
+    timeout: TimeoutOption = None,
+    ray: RayOption = None,
+    update: UpdateOption = False,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Run studies, each with its figure and CSV. A study that was stopped resumes."""
+    from m3e_bench.studies.catalogue import run_studies
+
+    outcomes = run_studies(
+        names,
+        out,
+        instances=instances,
+        seeds=seeds,
+        samples=samples,
+        cost_model=cost_model,
+        solvers=None if solvers is None else comma_list(solvers),
+        skip=comma_list(skip or ""),
+        workers=workers,
+        ray_address=ray,
+        timeout=timeout,
+        overwrite=overwrite,
+        update=update,
+    )
+    document, failed = {}, 0
+    for outcome in outcomes:
+        files = [str(path) for path in outcome.files]
+        document[outcome.name] = {"files": files, "failed": outcome.failed, "rows": outcome.records}
+        failed += outcome.failed
+        if not as_json:
+            print(f"{outcome.name}: {printable(', '.join(files))}", flush=True)
+    if as_json:
+        print(json.dumps({"format": "m3e-studies", "version": 1, "studies": document}, allow_nan=False))
+    if failed:
+        print(f"error: {failed:,} searches gave no result; results.csv in each run says why", file=sys.stderr)
+        raise Exit(1)
