@@ -50,7 +50,7 @@ def describe(curves: list[Floats]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--groups", type=int, default=10, help="of each task and platform (default: 10)")
+    parser.add_argument("--groups", type=int, default=25, help="of each task and platform (default: 25)")
     count = parser.parse_args().groups
     if count < 1:
         parser.error("--groups must be 1 or more")

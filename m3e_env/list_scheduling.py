@@ -19,11 +19,11 @@ _RULES = {
     "fcfs-fastest": (_GIVEN, _FASTEST),
     "sjf": (_SHORTEST_FIRST, _EARLIEST_FINISH),
     "sjf-fastest": (_SHORTEST_FIRST, _FASTEST),
-    "lpt-least-loaded": (_LONGEST_FIRST, _LEAST_LOADED),
-    "fcfs-least-loaded": (_GIVEN, _LEAST_LOADED),
     "sjf-least-loaded": (_SHORTEST_FIRST, _LEAST_LOADED),
-    "lpt-round-robin": (_LONGEST_FIRST, _ROUND_ROBIN),
+    "fcfs-least-loaded": (_GIVEN, _LEAST_LOADED),
+    "lpt-least-loaded": (_LONGEST_FIRST, _LEAST_LOADED),
     "sjf-round-robin": (_SHORTEST_FIRST, _ROUND_ROBIN),
+    "lpt-round-robin": (_LONGEST_FIRST, _ROUND_ROBIN),
     "fcfs-round-robin": (_GIVEN, _ROUND_ROBIN),
 }
 HEURISTICS = tuple(_RULES)

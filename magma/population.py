@@ -1,9 +1,6 @@
 """The parents that a search ended with, and the costs of the jobs that they were bred for."""
 
-import hashlib
 from dataclasses import dataclass
-
-import numpy as np
 
 from m3e_env import InputError, Instance
 from m3e_env.checks import whole_number
@@ -34,15 +31,6 @@ class Population:
         for name, genes in (("cores", cores.copy()), ("priorities", priorities.copy())):
             genes.flags.writeable = False
             object.__setattr__(self, name, genes)
-
-    @property
-    def fingerprint(self) -> str:
-        """A hash of everything that a warm start reads."""
-        digest = hashlib.sha256()
-        tables = self.instance.latency, self.instance.demand, self.instance.bytes_per_cycle
-        for table in (self.cores.shape, *tables, self.cores, self.priorities):
-            digest.update(np.ascontiguousarray(table, "<f8").data)
-        return digest.hexdigest()[:32]
 
     def save(self, path: PathLike) -> None:
         numbers = 2 * (self.instance.latency.size + self.cores.size)

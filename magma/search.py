@@ -26,6 +26,7 @@ class Magma(Solver):
     """
 
     name = "magma"
+    reads_tables = False  # unless warm started
 
     def __init__(
         self,
@@ -47,11 +48,6 @@ class Magma(Solver):
         self._saved = warm_start
         self.reads_tables = warm_start is not None
         self.population: Population | None = None
-
-    @property
-    def fingerprint(self) -> str | None:
-        """Of the warm start, so that stored results are not reused once its file has changed."""
-        return None if self._saved is None else self._saved.fingerprint
 
     def warm_up(self) -> None:
         _compile()

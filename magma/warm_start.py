@@ -8,22 +8,21 @@ from m3e_env.scoring import Floats, Ints
 from magma.generation import Genomes
 from magma.population import Population
 
-_NEIGHBOURS = 3  # one would give every individual the same genes, and many would blur them
+_NEIGHBOURS = (1, 2, 4, 8, 16)  # how widely each individual draws, in turn: some copy and some explore
+_SIZE_WEIGHT = 0.15  # which cores suit a job says more about its genes than its length and demand do
 _NEGLIGIBLE_SHARE = 0.01  # of the bandwidth: smaller demands all look alike
 
 
 def inherit(saved: Population, instance: Instance, count: int, rng: np.random.Generator) -> Genomes:
     """In each of `count` genomes, every job takes the genes of one of its nearest jobs in `saved`."""
-    from scipy.spatial import KDTree
-
     if saved.instance.num_cores != instance.num_cores:
         raise InputError(
             f"the warm start is for {saved.instance.num_cores} cores, but {instance.name!r} has "
             f"{instance.num_cores}; use a population from the same platform"
         )
-    neighbours = min(_NEIGHBOURS, saved.instance.num_jobs)
-    _, nearest = KDTree(_log_costs(saved.instance)).query(_log_costs(instance), range(1, neighbours + 1))
-    donors = nearest[np.arange(instance.num_jobs), rng.integers(neighbours, size=(count, instance.num_jobs))]
+    reach = np.minimum(np.resize(_NEIGHBOURS, (count, 1)), saved.instance.num_jobs)
+    nearest = _nearest_jobs(saved.instance, instance, int(reach.max()))
+    donors = nearest[np.arange(instance.num_jobs), rng.integers(reach, size=(count, instance.num_jobs))]
     parents = np.arange(count)[:, None] % len(saved.cores)
     cores = saved.cores[parents, donors]
     longest_first = np.argsort(-instance.latency.min(axis=1), kind="stable")
@@ -31,9 +30,19 @@ def inherit(saved: Population, instance: Instance, count: int, rng: np.random.Ge
     return Genomes(cores, saved.priorities[parents, donors])
 
 
-def _log_costs(instance: Instance) -> Floats:
+def _nearest_jobs(old: Instance, new: Instance, count: int) -> Ints:
+    """For each new job, the `count` old jobs whose costs are most like its own."""
+    from scipy.spatial import KDTree
+
+    profiles, profile_of = np.unique(_cost_profiles(new), axis=0, return_inverse=True)
+    _, nearest = KDTree(_cost_profiles(old)).query(profiles, range(1, count + 1))
+    return nearest[profile_of.ravel()]
+
+
+def _cost_profiles(instance: Instance) -> Floats:
+    length = instance.latency.min(axis=1, keepdims=True)
     shares = instance.demand / instance.bytes_per_cycle + _NEGLIGIBLE_SHARE
-    return np.log(np.hstack([instance.latency, shares]))
+    return np.hstack([np.log(instance.latency / length), _SIZE_WEIGHT * np.log(np.hstack([length, shares]))])
 
 
 def _next_twins(instance: Instance) -> Ints:
