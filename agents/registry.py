@@ -6,6 +6,7 @@ import inspect
 import os
 import pkgutil
 import re
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -58,8 +59,9 @@ def make_solver(name: PathLike, /, **options: Any) -> Solver:
     folder of a training run.
     """
     text = _as_text(name)
-    solver = _construct(text, _find(text)[0], options)
-    if text in solver_names() or not solver.name:
+    found, source = _find(text)
+    solver = _construct(text, found, options)
+    if text in solver_names() or source or not solver.name:  # a variant must not pass for its base class
         solver.name = text
     return solver
 
@@ -81,7 +83,7 @@ def _find(name: str) -> tuple[Any, Path | None]:
         return _built_in(*_BUILT_IN[name]), None
     if name in _registered:
         own = _registered[name]
-        source = getattr(inspect.getmodule(own), "__file__", None)
+        source = getattr(sys.modules.get(own.__module__), "__file__", None)
         return own, Path(source) if source else None
     if name.startswith(_NEVERGRAD_PREFIX):
         return _built_in(_NEVERGRAD, name.removeprefix(_NEVERGRAD_PREFIX)), None

@@ -117,7 +117,7 @@ def _take_turns(
         for other in range(len(starts)):
             if free_at[other] > free_at[core]:
                 beside += running[other]
-        if beside <= mean_demand:
+        if beside < mean_demand:
             stops[core] -= 1
             job = queued[stops[core]]
         else:
