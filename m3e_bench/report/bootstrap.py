@@ -1,10 +1,14 @@
 """Means and interquartile means of (instances, checkpoints, seeds) arrays, with bootstrap intervals."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from m3e_env.scoring import Floats, Ints
+from m3e_env.scoring import Floats
+
+Counts = NDArray[np.int32]
 
 RESAMPLES = 2000
 BOOTSTRAP_SEED = 0
@@ -42,31 +46,34 @@ def _estimate(values: Floats, cut: int) -> Estimate:
     if max(instances, checkpoints * seeds) < FEWEST_UNITS or np.isinf(point):
         return Estimate(point)
 
-    # Every method meets the same draws, so an interval does not depend on what else ran.
-    rng = np.random.default_rng(BOOTSTRAP_SEED)
-    fixed = instances < FEWEST_UNITS
-    by_instance = np.ones((RESAMPLES, instances), np.int32) if fixed else _draw_counts(rng, instances)
-    by_run = _draw_counts(rng, checkpoints)[:, :, None] * _draw_counts(rng, seeds)[:, None, :]
-    by_run = by_run.reshape(RESAMPLES, -1)
+    by_instance, by_run = _draws(instances, checkpoints, seeds)
     instance_of, run_of = np.divmod(order, checkpoints * seeds)
     step = max(1, _CHUNK // values.size)
-    resampled = [
-        _trimmed_means(
-            ascending, by_instance[at : at + step][:, instance_of] * by_run[at : at + step][:, run_of], cut
-        )
-        for at in range(0, RESAMPLES, step)
-    ]
+    resampled = []
+    for at in range(0, RESAMPLES, step):
+        counts = by_instance[at : at + step].take(instance_of, 1) * by_run[at : at + step].take(run_of, 1)
+        resampled.append(_trimmed_means(ascending, counts, cut))
     ranked = np.sort(np.concatenate(resampled))  # no interpolation, which infinities would spoil
     return Estimate(point, float(ranked[RESAMPLES // 40 - 1]), float(ranked[-(RESAMPLES // 40)]))
 
 
-def _draw_counts(rng: np.random.Generator, units: int) -> Ints:
+@functools.lru_cache(maxsize=2)
+def _draws(instances: int, checkpoints: int, seeds: int) -> tuple[Counts, Counts]:
+    """They depend on the shape alone, so an interval does not change with what else ran."""
+    rng = np.random.default_rng(BOOTSTRAP_SEED)
+    fixed = instances < FEWEST_UNITS
+    by_instance = np.ones((RESAMPLES, instances), np.int32) if fixed else _draw_counts(rng, instances)
+    by_run = _draw_counts(rng, checkpoints)[:, :, None] * _draw_counts(rng, seeds)[:, None, :]
+    return by_instance, by_run.reshape(RESAMPLES, -1)
+
+
+def _draw_counts(rng: np.random.Generator, units: int) -> Counts:
     """How often each resample draws each unit."""
     draws = rng.integers(units, size=(RESAMPLES, units)) + units * np.arange(RESAMPLES)[:, None]
     return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.int32)
 
 
-def _trimmed_means(ascending: Floats, counts: Ints, cut: int) -> Floats:
+def _trimmed_means(ascending: Floats, counts: Counts, cut: int) -> Floats:
     """For each row of `counts`, the mean of the values that it repeats, less `cut` at each end."""
     if cut:
         kept = np.clip(np.cumsum(counts, axis=1, dtype=np.int32), cut, len(ascending) - cut)

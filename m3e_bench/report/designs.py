@@ -32,11 +32,12 @@ def compare_designs(grid: Grid) -> list[list[Design]]:
 
     sets: dict[tuple[str, frozenset[tuple[str, str]]], dict[tuple[str, str], list[int]]] = {}
     for (workload, _), designs in by_jobs.items():
-        # Unequal counts mean that different groups of jobs share their labels, and cannot be paired.
-        if len(designs) > 1 and len({len(indices) for indices in designs.values()}) == 1:
+        # Different instances under one design's name cannot be told apart, so they are not compared.
+        distinct = [{grid.cases[index].instance.fingerprint for index in at} for at in designs.values()]
+        if len(designs) > 1 and max(map(len, distinct)) == 1:
             merged = sets.setdefault((workload, frozenset(designs)), {})
             for design, indices in designs.items():
-                merged.setdefault(design, []).extend(indices)
+                merged.setdefault(design, []).append(indices[0])
     return [
         sorted((_design(grid, workload, *key, at) for key, at in designs.items()), key=lambda d: d.best)
         for (workload, _), designs in sets.items()
@@ -55,8 +56,10 @@ def verdict(design: Design, leader: Design) -> str:
 
 def _jobs_key(case: Case) -> int:
     instance = case.instance
-    macs = None if instance.macs is None else instance.macs.tobytes()
-    return hash((tuple(instance.job_names), tuple(instance.tenants), macs))
+    sizes = None if instance.macs is None else instance.macs.tobytes()
+    if sizes is None and instance.job_names[0] == "job0":  # bare tables: only their numbers identify the jobs
+        sizes = instance.latency.tobytes()
+    return hash((tuple(instance.job_names), tuple(instance.tenants), sizes))
 
 
 def _design(grid: Grid, workload: str, name: str, cost_model: str, indices: list[int]) -> Design:

@@ -13,7 +13,14 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, NullLocator
 from m3e_bench.report.designs import Design
 from m3e_bench.report.grid import AXES, Axis, Grid
 from m3e_bench.report.groups import panels_of
-from m3e_bench.report.statistics import Standing, best_first, gap_curve, reference_of, relative_throughput
+from m3e_bench.report.statistics import (
+    Standing,
+    best_first,
+    gap_curve,
+    reference_of,
+    relative_throughput,
+    training_seconds,
+)
 from m3e_bench.report.style import Style, add_legend, log_ticks, method_styles, new_figure, plain
 from m3e_bench.report.text import UNITS, duration
 
@@ -21,8 +28,12 @@ _MOST_DESIGN_PANELS, _MOST_DESIGNS = 8, 40
 
 
 def styles_of(grid: Grid) -> dict[str, Style]:
-    """Each method's look, in the order of the ranking."""
+    """Each method's look, in the order of the ranking. A trained policy's legend says what it cost."""
     styles = method_styles(searches.label for searches in grid.methods)
+    for label in styles.keys() & grid.run.training.keys():
+        seconds = training_seconds(grid.run, label)
+        note = "(trained beforehand)" if seconds is None else f"(trained for {duration(seconds)})"
+        styles[label] = styles[label]._replace(note=note)
     return {searches.label: styles[searches.label] for searches in best_first(grid)}
 
 
@@ -32,16 +43,16 @@ def draw_convergence(axes: Axes, grid: Grid, axis: Axis, styles: Mapping[str, St
     right = max((limits[-1] for limits, _ in curves.values()), default=1.0)
     axes.set_xscale("log")
     for label, (limits, gaps) in curves.items():
-        colour, marker, _ = styles[label]
+        colour, marker, *_ = styles[label]
         axes.plot(limits, 100 * gaps, color=colour, marker=marker, markevery=[-1], drawstyle="steps-post")
         axes.plot([limits[-1], right], [100 * gaps[-1]] * 2, color=colour, linestyle=":", linewidth=1)
-    axes.set_xlabel(axis.capitalize())
-    log_ticks(axes.xaxis)
+    axes.set_xlabel("Samples" if axis == "samples" else "Time")
+    log_ticks(axes.xaxis, seconds=axis == "seconds")
     _gap_axis(axes, grid.baseline)
 
 
 def convergence_figure(grid: Grid) -> Figure:
-    figure, panels = new_figure(1, 2, height=_legend_height(len(grid.methods)), sharey=True)
+    figure, panels = new_figure(1, 2, height=_legend_height(grid), sharey=True)
     styles = styles_of(grid)
     for axes, axis in zip(panels, AXES, strict=True):
         draw_convergence(axes, grid, axis, styles)
@@ -68,8 +79,9 @@ def draw_throughput(
         )
     axes.axhline(1.0, color="#222222", linewidth=0.7, linestyle="--")
     axes.set_xticks(range(len(groups)), [plain(name, max(12, 64 // len(groups))) for name in groups])
+    axes.tick_params(axis="x", labelsize=8)
     axes.set_xlim(-0.5, len(groups) - 0.5)
-    axes.set_ylim(0, 1.06 * max(1.0, axes.dataLim.ymax, axes.get_ylim()[1] / 1.06))
+    axes.set_ylim(0, 1.06 * max(1.0, *(shared.dataLim.y1 for shared in _sharing_y(axes))))
     axes.locator_params(axis="y", nbins=4, steps=[1, 2.5, 5, 10])
     axes.grid(axis="x", visible=False)
 
@@ -81,7 +93,7 @@ def throughput_figure(grid: Grid, panels: Mapping[str, Mapping[str, Sequence[int
     bars = len(styles) * max(map(len, panels.values()))
     columns = 2 if len(panels) > 1 and bars <= 40 else 1
     rows = math.ceil(len(panels) / columns)
-    figure, all_axes = new_figure(rows, columns, height=max(1.7 * rows, _legend_height(len(styles)) - 0.6))
+    figure, all_axes = new_figure(rows, columns, height=max(1.7 * rows, _legend_height(grid)), sharey=True)
     for axes, (title, groups) in zip(all_axes, panels.items(), strict=False):
         draw_throughput(axes, grid, groups, styles)
         axes.set_title(plain(title, 48), fontsize=10)
@@ -96,23 +108,20 @@ def throughput_figure(grid: Grid, panels: Mapping[str, Mapping[str, Sequence[int
 
 def quality_figure(grid: Grid, lines: Sequence[Standing]) -> Figure:
     """Each method's final gap, with its interval, against the seconds that a search took."""
-    figure, (axes,) = new_figure(height=_legend_height(len(lines)))
+    figure, (axes,) = new_figure(height=_legend_height(grid))
     styles = styles_of(grid)
     axes.set_xscale("log")
     for line in lines:
         if line.seconds is None or math.isinf(line.iqm.value):
             continue
-        colour, marker, _ = styles[line.method]
+        colour, marker, *_ = styles[line.method]
         seconds, gap = max(line.seconds, 1e-9), 100 * line.iqm.value
         if line.iqm.low is not None and line.iqm.high is not None:
             ends = [100 * line.iqm.low, 100 * min(line.iqm.high, 100.0)]
             axes.plot([seconds] * 2, ends, color=colour, linewidth=1.2)
         axes.plot([seconds], [gap], color=colour, marker=marker, markersize=7)
-        if line.method in grid.run.training:
-            cost = f"+ {duration(line.training_seconds)} of training" if line.training_seconds else "trained"
-            axes.annotate(cost, (seconds, gap), (7, 3), textcoords="offset points", fontsize=8, color=colour)
-    axes.set_xlabel("Seconds a search (median)")
-    log_ticks(axes.xaxis)
+    axes.set_xlabel("Time of one search (median)")
+    log_ticks(axes.xaxis, seconds=True)
     _gap_axis(axes, grid.baseline)
     add_legend(figure, styles)
     return figure
@@ -136,9 +145,7 @@ def designs_figure(comparisons: Sequence[Sequence[Design]], objective: str) -> F
         axes.set_title(plain(designs[0].workload, 48), fontsize=10)
         if min(bounds) > 0:
             axes.set_xscale("log")
-            log_ticks(axes.xaxis)
-        if objective == "makespan":
-            axes.xaxis.set_major_formatter(FuncFormatter(lambda seconds, _: duration(seconds, 4)))
+            log_ticks(axes.xaxis, seconds=objective == "makespan")
         axes.set_xlabel(
             "Bound | to best mapping ●" if objective == "makespan" else UNITS[objective], fontsize=9
         )
@@ -147,16 +154,19 @@ def designs_figure(comparisons: Sequence[Sequence[Design]], objective: str) -> F
     return figure
 
 
-def _legend_height(methods: int) -> float:
-    return min(5.2, max(3.4, 0.21 * methods + 0.2))
+def _legend_height(grid: Grid) -> float:
+    return min(6.0, max(3.2, 0.21 * (len(grid.methods) + len(grid.run.training)) + 0.2))
+
+
+def _sharing_y(axes: Axes) -> list[Axes]:
+    return list(axes.get_shared_y_axes().get_siblings(axes))
 
 
 def _gap_axis(axes: Axes, baseline: str) -> None:
     """Linear up to 1% and logarithmic above, since gaps run from nothing to hundreds of percent."""
-    axes.set_ylabel(f"Gap to the {baseline} (%)")
-    low, high = axes.dataLim.intervaly
-    for shared in axes.get_shared_y_axes().get_siblings(axes):
-        low, high = min(low, shared.dataLim.y0), max(high, shared.dataLim.y1)
+    axes.set_ylabel(f"IQM gap to the {baseline} (%)")
+    low = min(shared.dataLim.y0 for shared in _sharing_y(axes))
+    high = max(shared.dataLim.y1 for shared in _sharing_y(axes))
     if not 5 * max(low, 1.0) < high < math.inf:
         return
     axes.set_yscale("symlog", linthresh=1.0, linscale=0.5)

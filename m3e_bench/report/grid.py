@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -29,47 +30,48 @@ class Searches:
         self.ok = [row for row in self.rows if row is not None]
         self.failed = len(self.rows) - len(self.ok)
         self.values = self._gather(lambda row: row.value, np.inf)
-
-    def spent(self, axis: Axis) -> Floats:
-        """The samples or seconds that each search took; NaN without a result."""
-        return self._gather(lambda row: getattr(row, axis), np.nan)
+        # What each search took, and when it had its first mapping. Both are NaN without a result.
+        self.spent = {axis: self._gather(operator.attrgetter(axis), np.nan) for axis in AXES}
+        self.first_result = {axis: self._gather(functools.partial(_first, axis), np.nan) for axis in AXES}
 
     def median_spent(self, axis: Axis) -> float | None:
-        return float(np.nanmedian(self.spent(axis))) if self.ok else None
+        return float(np.nanmedian(self.spent[axis])) if self.ok else None
 
     @functools.cached_property
     def was_cut_off(self) -> NDArray[np.bool_]:
         """Whether a budget ended each search, so that more of it might have given a better result."""
         samples, seconds = self.budget
-        taken = self.spent("samples")
+        taken = self.spent["samples"]
         if samples is None and seconds is None:  # the solver's own default, which is not recorded
             at_limit = np.ones(taken.shape, bool)
         else:
-            at_limit = (taken >= (samples or np.inf)) | (self.spent("seconds") >= (seconds or np.inf))
+            at_limit = (taken >= (samples or np.inf)) | (self.spent["seconds"] >= (seconds or np.inf))
         return at_limit & (taken > 1) & (self._gather(lambda row: row.proven_optimal, 0.0) == 0)
 
     def best_by(self, axis: Axis, limits: Floats) -> Floats:
         """Each search's best value within each limit, or infinity. `limits` has a last axis of its own."""
         shape = (*self.values.shape, limits.shape[-1])
         each = np.broadcast_to(limits, shape).reshape(len(self.rows), -1)
-        best = np.full(each.shape, np.inf)
-        for index, history in enumerate(self._histories):
-            best[index] = history[2, history[AXES.index(axis)].searchsorted(each[index], "right") - 1]
-        return best.reshape(shape)
-
-    def first_result(self, axis: Axis) -> Floats:
-        """When each search had its first mapping; NaN without a result."""
-        return self._gather(lambda row: getattr(row.history[0] if row.history else row, axis), np.nan)
+        records, starts = self._histories
+        costs = records[AXES.index(axis)]
+        passed = [
+            costs[start:stop].searchsorted(limit, "right")
+            for start, stop, limit in zip(starts[:-1], starts[1:], each, strict=True)
+        ]
+        return records[2, np.array(passed) + np.array(starts[:-1])[:, None] - 1].reshape(shape)
 
     @functools.cached_property
-    def _histories(self) -> list[Floats]:
-        """For each search, rows of samples, seconds and value, from a start with no result."""
-        histories = []
+    def _histories(self) -> tuple[Floats, list[int]]:
+        """Rows of samples, seconds and value for all searches in turn, and the column where each starts."""
+        records: list[tuple[float, float, float | None]] = []
+        starts = [0]
         for row in self.rows:
-            records = () if row is None else row.history or [(row.samples, row.seconds, row.value)]
-            numbers = np.fromiter(itertools.chain((-np.inf, -np.inf, np.inf), *records), float)
-            histories.append(numbers.reshape(-1, 3).T.copy())
-        return histories
+            records.append((-np.inf, -np.inf, np.inf))  # before its first mapping
+            if row is not None:
+                records += row.history or [(row.samples, row.seconds, row.value)]
+            starts.append(len(records))
+        numbers = np.fromiter(itertools.chain.from_iterable(records), float, 3 * len(records))
+        return numbers.reshape(-1, 3).T.copy(), starts
 
     def _gather(self, read: Callable[[Row], float | None], absent: float) -> Floats:
         return np.array([absent if row is None else read(row) for row in self.rows], float).reshape(
@@ -110,7 +112,7 @@ class Grid:
             "best known": [case.best_known for case in self.cases],
         }
         known = {name: np.array(each) for name, each in given.items() if None not in each}
-        return known if known and self.run.objective == "makespan" else {"best found": self.best_found}
+        return {**(known if self.run.objective == "makespan" else {}), "best found": self.best_found}
 
     @property
     def baseline(self) -> Baseline:
@@ -120,6 +122,10 @@ class Grid:
         """value / baseline − 1, for an array whose first axis is the instances."""
         floor = self.baselines[baseline or self.baseline].reshape(-1, *[1] * (values.ndim - 1))
         return np.where(np.isinf(values), np.inf, ratio(values, floor) - 1.0)
+
+
+def _first(axis: Axis, row: Row) -> float:
+    return float(getattr(row.history[0] if row.history else row, axis))
 
 
 def ratio(top: Floats, bottom: Floats) -> Floats:

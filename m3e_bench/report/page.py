@@ -5,6 +5,7 @@ import io
 import itertools
 import warnings
 from pathlib import Path
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -32,6 +33,14 @@ _MOST_NOTICES = 10
 
 
 def write_page(run: Run, out: Path) -> Path:
+    # Text stays text in both formats, and publishers refuse the Type 3 fonts that a PDF has by default.
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "m3e", "pdf.fonttype": 42, "text.usetex": False}
+    with matplotlib.rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page uses the browser's fonts
+        return _write_page(run, out)
+
+
+def _write_page(run: Run, out: Path) -> Path:
     grid = Grid(run)
     lines = standings(grid, grid.baseline)
     comparisons = compare_designs(grid)
@@ -118,9 +127,7 @@ def _write_curves(grid: Grid, path: Path) -> Path:
 def _data_address(figure: Figure) -> str:
     """The figure as an image inside the page, where it can neither run a script nor restyle anything."""
     stream = io.BytesIO()
-    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "m3e"}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser has fonts of its own
-        figure.savefig(stream, format="svg", metadata={"Date": None})
+    figure.savefig(stream, format="svg", metadata={"Date": None})
     figure.set_layout_engine(None)  # the layout is found, and the PDF need not pay for it again
     return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
 

@@ -14,6 +14,7 @@ from m3e_bench.report.statistics import (
     difference,
     reference_of,
     relative_throughput,
+    training_seconds,
 )
 from m3e_bench.report.table import Table
 from m3e_bench.report.text import (
@@ -42,7 +43,7 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> Table:
             "Time": duration(line.seconds),
             "Reads tables": {True: "yes", False: "no", None: NOTHING}[line.reads_tables],
             "Window": line.window,
-            "Training": _training(grid, line),
+            "Training": _training(grid, line.method),
             "No result": f"{line.failed:,} of {line.runs:,}" if line.failed else "",
         }
         for line in lines
@@ -68,14 +69,14 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> Table:
         for axis in (None, *AXES):
             found = difference(methods[line.method], reference, axis)
             title = f"Equal {axis}" if axis else "As run"
-            row[f"{title} (%)"] = with_interval(found.estimate, signed_percent) + _absences(found)
-            row[f"W/T/L ({axis or 'as run'})"] = f"{found.wins}/{found.ties}/{found.losses}"
+            row[f"{title} (%)"] = _difference(found)
+            row[f"W/T/L\t{axis}"] = f"{found.wins}/{found.ties}/{found.losses}"
             if axis:
-                row[f"At {axis}"] = number(found.cut) if axis == "samples" else duration(found.cut)
+                row[f"At\t{axis}"] = number(found.cut) if axis == "samples" else duration(found.cut)
             counts = {key: value for key, value in vars(found).items() if key != "estimate"}
             names = {"method": line.method, "reference": reference.label, "comparison": title.lower()}
             records.append(names | _spread("difference", found.estimate) | counts)
-        cells.append(row | {"Training": _training(grid, line)})
+        cells.append(row | {"Training": _training(grid, line.method)})
     caption = (
         f"Mean paired difference from {reference.label}; below zero, the method is better. "
         f"W/T/L counts the instances that it wins, ties and loses. {scope(grid)}"
@@ -83,7 +84,7 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> Table:
     if any(record["absent"] for record in records):
         caption += " † Some of its searches had no result by then, and count as +100%."
     if any(record["reference_absent"] for record in records):
-        caption += f" ‡ Some of {reference.label}'s had none, and count as −100%."
+        caption += f" ‡ Some of {reference.label}'s searches gave no result, and count as −100%."
     return Table("differences", caption, cells, records, left=("Method",))
 
 
@@ -96,8 +97,9 @@ def throughput_table(grid: Grid) -> Table:
     records: list[dict[str, object]] = []
     for platform, workload, indices in groups:
         shares = {s.label: relative_throughput(s, reference, indices) for s in methods}
-        # The space keeps a method that is named like a fixed column from replacing it.
-        shown = {f"{label} ": f"{share:.3f}".replace("nan", NOTHING) for label, share in shares.items()}
+        shown = {
+            f"{label}\tmethod": f"{share:.3f}".replace("nan", NOTHING) for label, share in shares.items()
+        }
         cells.append({"Platform": platform, "Workload": workload, "Instances": str(len(indices))} | shown)
         group = {"platform": platform, "workload": workload, "instances": len(indices)}
         records += [
@@ -106,6 +108,8 @@ def throughput_table(grid: Grid) -> Table:
         ]
     quantity = "Throughput" if grid.run.objective == "makespan" else f"Efficiency (1 / {grid.run.objective})"
     caption = f"{quantity} relative to {reference.label}; higher is better. {scope(grid)}"
+    for label in grid.run.training:
+        caption += f" Training {label}: {_training(grid, label)}."
     return Table("throughput", caption, cells, records, left=("Platform", "Workload"))
 
 
@@ -143,14 +147,16 @@ def scope(grid: Grid) -> str:
     return f"{instances}{source}, {seeds}, {models} costs."
 
 
-def _training(grid: Grid, line: Standing) -> str:
-    if line.method not in grid.run.training:
+def _training(grid: Grid, label: str) -> str:
+    if label not in grid.run.training:
         return ""
-    return "not recorded" if line.training_seconds is None else duration(line.training_seconds)
+    seconds = training_seconds(grid.run, label)
+    return "not recorded" if seconds is None else duration(seconds)
 
 
-def _absences(found: Difference) -> str:
-    return f" {'†' if found.absent else ''}{'‡' if found.reference_absent else ''}".rstrip()
+def _difference(found: Difference) -> str:
+    shown = "no result" if found.estimate.value == 1 else with_interval(found.estimate, signed_percent)
+    return f"{shown} {'†' if found.absent else ''}{'‡' if found.reference_absent else ''}".rstrip()
 
 
 def _spread(name: str, estimate: Estimate) -> dict[str, object]:

@@ -59,7 +59,6 @@ def standings(grid: Grid, baseline: Baseline) -> list[Standing]:
     for searches, key in zip(ordered, keys, strict=True):
         gaps = grid.gaps(searches.values, baseline)
         windows = dict.fromkeys(str(row.details["window"]) for row in searches.ok if "window" in row.details)
-        trained = [record.get("seconds") for record in grid.run.training.get(searches.label, ())]
         lines.append(
             Standing(
                 rank=keys.index(key) + 1,
@@ -75,10 +74,17 @@ def standings(grid: Grid, baseline: Baseline) -> list[Standing]:
                 runs=len(searches.rows),
                 failed=searches.failed,
                 window=", ".join(windows),
-                training_seconds=float(np.array(trained).sum()) if trained and None not in trained else None,
+                training_seconds=training_seconds(grid.run, searches.label),
             )
         )
     return lines
+
+
+def training_seconds(run: Run, label: str) -> float | None:
+    """What all of a method's checkpoints took to train, if each has it on record."""
+    records = run.training.get(label, ())
+    known = [record["seconds"] for record in records if record.get("seconds") is not None]
+    return float(sum(known)) if records and len(known) == len(records) else None
 
 
 def best_first(grid: Grid, baseline: Baseline | None = None) -> list[Searches]:
@@ -134,9 +140,10 @@ def relative_throughput(searches: Searches, reference: Searches, instances: Sequ
 
 
 def gap_curve(grid: Grid, searches: Searches, axis: Axis, points: int = 60) -> tuple[Floats, Floats]:
-    """The interquartile mean gap of the best mapping so far, from the first result to the last sample."""
-    start = max(float(np.nanmin(searches.first_result(axis))), 1e-9)
-    limits = np.geomspace(start, max(start, float(np.nanmax(searches.spent(axis)))), points)
+    """The interquartile mean gap of the best mapping so far, up to the end of the longest search."""
+    # Any earlier, the curve would show the searches still without a mapping, not the others' progress.
+    start = max(float(np.nanquantile(searches.first_result[axis], 0.95, method="higher")), 1e-9)
+    limits = np.geomspace(start, max(start, float(np.nanmax(searches.spent[axis]))), points)
     limits = np.unique(limits.round() if axis == "samples" else limits)
     gaps = grid.gaps(searches.best_by(axis, limits))
     return limits, interquartile_mean(gaps.reshape(-1, len(limits)))
@@ -149,8 +156,9 @@ def geometric_mean(values: Floats) -> float:
 
 def _rank_key(grid: Grid, searches: Searches, baseline: Baseline | None) -> tuple[float, ...]:
     gaps = grid.gaps(searches.values, baseline).ravel()
-    figures = (interquartile_mean(gaps), searches.failed / gaps.size, gaps.mean())
-    return tuple(round(float(figure), 9) for figure in figures)  # rounding noise must not break a tie
+    # Gaps count as the tables show them, so no rank rests on a digit that a reader cannot see.
+    iqm, mean = (round(100 * float(gap), 2) for gap in (interquartile_mean(gaps), gaps.mean()))
+    return iqm, searches.failed / gaps.size, mean
 
 
 def _at_equal_cost(
@@ -161,10 +169,11 @@ def _at_equal_cost(
     A search that a budget cut off is known up to what it spent. One that ended by itself would give the
     same result under any larger budget. Arrays are (instances, checkpoints, reference's checkpoints, seeds).
     """
-    horizons = [np.where(side.was_cut_off, side.spent(axis), np.inf) for side in (searches, reference)]
+    horizons = [np.where(side.was_cut_off, side.spent[axis], np.inf) for side in (searches, reference)]
     cuts = np.minimum(horizons[0][:, :, None], horizons[1][:, None])
-    longer = np.fmax(searches.spent(axis)[:, :, None], reference.spent(axis)[:, None])
+    longer = np.fmax(searches.spent[axis][:, :, None], reference.spent[axis][:, None])
     cuts = np.where(np.isinf(cuts), longer, cuts)
+    cuts = np.fmax(cuts, reference.first_result[axis][:, None])  # nobody wins against a search not yet begun
     ours = np.moveaxis(searches.best_by(axis, np.moveaxis(cuts, 2, -1)), -1, 2)
     theirs = np.moveaxis(reference.best_by(axis, np.moveaxis(cuts, 1, -1)), -1, 1)
     return ours, theirs, None if np.isnan(cuts).all() else float(np.nanmedian(cuts))

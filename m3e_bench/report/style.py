@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from m3e_bench.report.text import printable
+from m3e_bench.report.text import duration, printable
 
 _MAGMA_COLOUR = "#d1361f"
 _COLOURS = (
@@ -26,6 +26,7 @@ class Style(NamedTuple):
     colour: str
     marker: str
     hatch: str
+    note: str = ""  # a second line in the legend
 
 
 def method_styles(labels: Iterable[str]) -> dict[str, Style]:
@@ -65,22 +66,27 @@ def new_figure(
 def add_legend(figure: Figure, styles: Mapping[str, Style], handles: Iterable[Any] | None = None) -> None:
     """One legend to the right of all panels: markers, unless `handles` are given."""
     markers = (Line2D([], [], color=style.colour, marker=style.marker) for style in styles.values())
+    lines = sum(2 if style.note else 1 for style in styles.values())
     legend = figure.legend(
         list(handles or markers),
         ["?"] * len(styles),  # set below, as Matplotlib may drop a label that starts with "_"
         loc="outside right upper",
         frameon=False,
         fontsize=9,
-        ncols=1 + (len(styles) - 1) // int(5 * figure.get_figheight()),
+        ncols=1 + (lines - 1) // int(5 * figure.get_figheight()),
     )
-    for text, label in zip(legend.get_texts(), styles, strict=True):
-        text.set_text(plain(label))
+    for text, (label, style) in zip(legend.get_texts(), styles.items(), strict=True):
+        text.set_text(f"{plain(label)}\n{style.note}" if style.note else plain(label))
 
 
-def log_ticks(axis: Axis) -> None:
+def log_ticks(axis: Axis, *, seconds: bool = False) -> None:
     """Plain numbers on a logarithmic axis, and enough of them however short it is. Call it last."""
     low, high = sorted(axis.get_view_interval())
-    steps = (1.0,) if high > 300 * low else (1.0, 2.0, 5.0)
+    steps = (1.0,) if high > 60 * low else (1.0, 2.0, 5.0)
     axis.set_major_locator(LogLocator(subs=steps, numticks=7) if high > 5 * low else MaxNLocator(4))
     axis.set_minor_locator(NullLocator())
-    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _seconds(value) if seconds else f"{value:,.12g}"))
+
+
+def _seconds(value: float) -> str:
+    return f"{value:,g} s" if value >= 1 else duration(value, 5)  # minutes would not be round

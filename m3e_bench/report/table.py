@@ -12,7 +12,10 @@ from m3e_env.table_file import write_table
 
 @dataclass(frozen=True)
 class Table:
-    """`cells` are rows of text by column title. `records` are the data at full precision, for the CSV."""
+    """`cells` are rows of text by column title. `records` are the data at full precision, for the CSV.
+
+    Where titles could repeat, a tab and any text after it tell the columns apart, and are not shown.
+    """
 
     name: str
     caption: str
@@ -22,8 +25,12 @@ class Table:
 
     @functools.cached_property
     def columns(self) -> list[str]:
-        """The titles, less those of columns that are blank in every row."""
+        """All but those that are blank in every row."""
         return [title for title in self.cells[0] if any(row[title] for row in self.cells)]
+
+    @property
+    def titles(self) -> list[str]:
+        return [column.rsplit("\t", 1)[0] for column in self.columns]
 
     def to_markdown(self) -> str:
         rule = [":---" if title in self.left else "---:" for title in self.columns]
@@ -46,5 +53,4 @@ class Table:
         return paths
 
     def _lines(self) -> list[list[str]]:
-        titles = [title.strip() for title in self.columns]
-        return [titles, *([row[title] for title in self.columns] for row in self.cells)]
+        return [self.titles, *([row[title] for title in self.columns] for row in self.cells)]
