@@ -8,7 +8,7 @@ from m3e_env.errors import InputError
 from m3e_env.files import PathLike
 
 MAX_GRAPH_BYTES = 16 * 2**20  # what is left without weights; a parsed graph takes up to 100 times that
-MAX_FIELDS = 2_000_000
+MAX_FIELDS = 1_000_000
 SMALL_TENSOR_BYTES = 8192  # kept whole, because shapes are stored as small tensors
 SMALL_MESSAGE_BYTES = 256  # not worth looking into
 

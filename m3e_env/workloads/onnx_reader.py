@@ -47,7 +47,7 @@ def _load(path: PathLike) -> onnx.ModelProto:
         raise InputError("too large for the memory that is free") from error
     if not (model.HasField("graph") and model.opset_import):
         raise InputError(DAMAGED)
-    if _inlined_size(model) > MAX_NODES:
+    if len(model.graph.node) > MAX_NODES or (model.functions and _inlined_size(model) > MAX_NODES):
         raise InputError(f"its graph is past the limit of {MAX_NODES:,} nodes; split the model")
     try:
         return inliner.inline_local_functions(model) if model.functions else model
