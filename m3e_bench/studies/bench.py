@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from m3e_bench.records import Case, Method, Run, Scalar
+from m3e_bench.report import write_report
 from m3e_bench.runner import run_benchmark
 from m3e_bench.suites.frozen import labels_of
 from m3e_env.errors import InputError
@@ -74,7 +75,14 @@ class Bench:
                 cases.append(Case(title, instance, labels=labels_of(task, name, instance)))
         return cases
 
-    def run(self, cases: Sequence[Case], methods: Sequence[Method | str], name: str = "run") -> Run:
+    def run(
+        self,
+        cases: Sequence[Case],
+        methods: Sequence[Method | str],
+        name: str = "run",
+        *,
+        with_report: bool = False,
+    ) -> Run:
         out = self.folder / name
         if out not in self.runs:
             self.runs[out] = run_benchmark(
@@ -88,5 +96,6 @@ class Bench:
                 timeout=self.timeout,
                 overwrite=self.overwrite,
                 update=self.update,
+                write_more=write_report if with_report else None,
             )
         return self.runs[out]

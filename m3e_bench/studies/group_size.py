@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from m3e_bench.records import Case
+from m3e_bench.report.figures import styles_of
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import geometric_mean
-from m3e_bench.report.style import add_legend, log_ticks, method_styles, new_figure
+from m3e_bench.report.style import Style, add_legend, log_ticks, new_figure
 from m3e_bench.studies.bench import FIRST_SEED, Bench, Findings, Record
 from m3e_bench.studies.summaries import column, gigamac_cycles, select
 from m3e_env.groups import select_jobs
@@ -34,13 +35,14 @@ def group_size(bench: Bench) -> Findings:
     grid = Grid(bench.run(cases, rivals))
     records = [record for size in _SIZES for record in _records(grid, size, bench.instances)]
 
-    styles = method_styles([*rivals, "bound"])
+    styles = {**styles_of(grid), "bound": Style("#222222", "_", "")}
     figure, (axes,) = new_figure(width=7)
     curves = {label: column(select(records, method=label), "gmacs_per_second") for label in rivals}
     curves["bound"] = column(select(records, method=rivals[0]), "bound_gmacs_per_second")
     for label, curve in reversed(curves.items()):
         axes.plot(_SIZES, curve, color=styles[label].colour, marker=styles[label].marker, markersize=5)
     axes.set(xscale="log", xlabel="Jobs a group", ylabel="Throughput (GMAC/s)")
+    axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
     log_ticks(axes.xaxis)
     axes.set_xticks(_SIZES)
     axes.set_title(f"{_TASK} on {_PLATFORM} at {_BANDWIDTH} GB/s ({bench.cost_model} costs)", fontsize=10)

@@ -40,7 +40,7 @@ def flexible(bench: Bench) -> Findings:
         case
         for name, bandwidths in _RESHAPED.items()
         for task in _TASKS
-        for platform in (PRESETS[name], _with_flexible_cores(PRESETS[name]))
+        for platform in (PRESETS[name], _with_flexible_cores(PRESETS[name], bench.cost_model))
         for case in bench.cases(task, platform, bandwidths)
     ]
     records = throughput_records(bench.run(cases, _SOLVERS), "workload", "platform", "bandwidth")
@@ -52,8 +52,10 @@ def flexible(bench: Bench) -> Findings:
     return Findings(records, figure)
 
 
-def _with_flexible_cores(platform: Platform) -> Platform:
+def _with_flexible_cores(platform: Platform, cost_model: str) -> Platform:
     cores = [dataclasses.replace(core, flexible=True) for core in platform.cores]
+    if cost_model == "maestro":  # it ignores buffers, and would say so of any platform but a preset
+        cores = [dataclasses.replace(core, buffer_kb=None) for core in cores]
     return dataclasses.replace(platform, cores=cores, name=f"{platform.name} flexible")
 
 

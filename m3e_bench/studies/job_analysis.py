@@ -26,7 +26,7 @@ def jobs(bench: Bench) -> Findings:
             axes.bar_label(
                 bars, [f"{mean:,.0f}" if mean >= 100 else f"{mean:.3g}" for mean in means], fontsize=7
             )
-        axes.set_xticks(range(len(TASK_NAMES)), TASK_NAMES)
+        axes.set_xticks(range(len(TASK_NAMES)), TASK_NAMES, fontsize=8)
         axes.set_title(f"A job's mean {title}, {bench.cost_model} costs", fontsize=10)
         axes.grid(axis="x", visible=False)
         log_ticks(axes.yaxis)

@@ -8,7 +8,7 @@ import numpy as np
 from m3e_bench.records import Case, Run
 from m3e_bench.report.grid import Axis, Grid
 from m3e_bench.report.groups import group_by
-from m3e_bench.report.statistics import gap_curve, geometric_mean
+from m3e_bench.report.statistics import gap_curve, geometric_mean, training_seconds
 from m3e_bench.studies.bench import Record
 
 
@@ -37,6 +37,8 @@ def throughput_records(run: Run, *keys: str) -> list[Record]:
                 "bound_gmacs_per_second": ceiling,
                 "gap_to_bound": over_bound - 1.0 if whole else None,
                 "median_seconds": float(np.median(seconds)) if whole else None,
+                "reads_tables": any(row.reads_tables for row in searches.ok),
+                "training_seconds": training_seconds(run, searches.label),
             }
             records.append(record)
     return records

@@ -1,6 +1,5 @@
 """A user's own suite, workloads × platforms × bandwidths, from a TOML file or a folder of workloads."""
 
-import dataclasses
 import itertools
 import tomllib
 from collections import Counter
@@ -91,16 +90,25 @@ def grid_cases(
         cost_model = "traffic"  # designs compare only under one cost model
 
     cases, table_bytes = [], 0
-    for workload, chip, rate in itertools.product(workloads, chips, rates):
-        groups = GroupGenerator(workload, chip, bandwidth=rate, cost_model=cost_model, group_size=group_size)
-        seeds = range(instances if groups.draws else 1)
-        table_bytes += 3 * 8 * groups.max_jobs * groups.max_cores * len(seeds)
-        check_memory("the suite's cost tables", table_bytes, "split the suite")
-        for instance in map(groups, seeds):
-            title = f"{instance.name} {chip.name} {instance.bandwidth:g} GB/s"
-            labels = labels_of(groups.pool.name, chip.name, instance)
-            cases.append(Case(title, instance, suite=name, labels=labels))
-    return _with_distinct_names(cases)
+    workload_names: Counter[str] = Counter()
+    chip_names: Counter[str] = Counter()
+    named_chips = [(_distinct(chip.name, chip_names), chip) for chip in chips]
+    for workload in workloads:
+        label = None
+        for (chip_name, chip), rate in itertools.product(named_chips, dict.fromkeys(rates)):
+            groups = GroupGenerator(
+                workload, chip, bandwidth=rate, cost_model=cost_model, group_size=group_size
+            )
+            label = label or _distinct(groups.pool.name, workload_names)
+            seeds = range(instances if groups.draws else 1)
+            table_bytes += 3 * 8 * groups.max_jobs * groups.max_cores * len(seeds)
+            check_memory("the suite's cost tables", table_bytes, "split the suite")
+            for seed in seeds:
+                instance = groups(seed)
+                group = f"{label} #{seed}" if groups.draws else label
+                title = f"{group} {chip_name} {instance.bandwidth:.15g} GB/s"
+                cases.append(Case(title, instance, suite=name, labels=labels_of(label, chip_name, instance)))
+    return cases
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -135,12 +143,7 @@ def _located(suite_file: Path, key: str, item: object) -> str:
     return str(suite_file.parent / item) if is_path and not built_in else item
 
 
-def _with_distinct_names(cases: list[Case]) -> list[Case]:
-    """Two files can share a stem, and two platforms a name."""
-    seen: Counter[str] = Counter()
-    distinct = []
-    for case in cases:
-        seen[case.name] += 1
-        copy = seen[case.name]
-        distinct.append(case if copy == 1 else dataclasses.replace(case, name=f"{case.name} ({copy})"))
-    return distinct
+def _distinct(name: str, seen: Counter[str]) -> str:
+    """Two files can share a stem, and two platforms a name. A report must not take them for one."""
+    seen[name] += 1
+    return name if seen[name] == 1 else f"{name} ({seen[name]})"

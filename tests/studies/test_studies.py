@@ -1,0 +1,146 @@
+"""Every study once at a tiny size, through the command, with its figures checked against plain solves."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from agents import make_solver
+from m3e_bench.cli import main
+from m3e_bench.runner import load_run
+from m3e_bench.studies.bench import FIRST_SEED
+from m3e_bench.studies.catalogue import STUDIES
+from m3e_bench.studies.magma_parts import SOURCE_SEED
+from m3e_env import Instance, lower_bound
+from m3e_env.workloads import TASKS
+
+TINY = ["--instances", "1", "--seeds", "1", "--samples", "150", "--workers", "1"]
+
+
+def study(*arguments):
+    command = [sys.executable, "-m", "m3e_bench", "study", *map(str, arguments), *TINY]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory):
+    out = tmp_path_factory.mktemp("studies")
+    finished = study("all", "--out", out, "--solvers", "lpt,magma,ppo", "--skip", "ppo", "--json")
+    assert finished.returncode == 0, finished.stderr
+    return out, {name: found["rows"] for name, found in json.loads(finished.stdout)["studies"].items()}
+
+
+def one(rows, **labels):
+    (row,) = [row for row in rows if labels.items() <= row.items()]
+    return row
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_each_study_leaves_its_figure_and_its_rows(done, name):
+    out, rows = done
+    assert (out / name / f"{name}.png").read_bytes().startswith(b"\x89PNG")
+    assert (out / name / f"{name}.pdf").read_bytes().startswith(b"%PDF")
+    with (out / name / f"{name}.csv").open(encoding="utf-8-sig") as stream:
+        lines = list(csv.DictReader(stream))
+    assert len(lines) == len(rows[name]) > 1
+    assert {line["cost_model"] for line in lines} == {"maestro"}
+    assert all(row.get("gap_to_bound") is None or row["gap_to_bound"] >= 0 for row in rows[name])
+
+
+def test_the_sweeps_figures_are_those_of_a_plain_solve(done):
+    instance = Instance.build("mix", "S4", bandwidth=4, seed=FIRST_SEED)
+    makespan = make_solver("magma").solve(instance, samples=150, seed=0).makespan
+    for name in ("bandwidth", "platforms"):
+        row = one(done[1][name], workload="mix", platform="S4", bandwidth=4, method="magma")
+        assert row["gmacs_per_second"] == pytest.approx(
+            instance.macs.sum() / instance.to_seconds(makespan) / 1e9
+        )
+        assert row["gap_to_bound"] == pytest.approx(makespan / lower_bound(instance) - 1)
+
+
+def test_group_size_divides_one_streams_work_by_the_sum_of_its_makespans(done):
+    stream = Instance.build("mix", "S2", bandwidth=16, group_size=1000, seed=FIRST_SEED)
+    parts = zip(np.split(stream.latency, 5), np.split(stream.demand, 5), strict=True)
+    cycles = sum(make_solver("lpt").solve(Instance.from_tables(*part, 16)).makespan for part in parts)
+    row = one(done[1]["group-size"], jobs=200, method="lpt")
+    assert row["gmacs_per_second"] == pytest.approx(stream.macs.sum() / cycles)
+
+
+def test_the_job_analysis_weighs_each_model_alike(done):
+    models = [Instance.build(model, "S5") for model in TASKS["recommendation"]]
+    row = one(done[1]["jobs"], workload="recommendation", core="LB (shidiannao 64×64)")
+    assert row["mean_latency_cycles"] == pytest.approx(np.mean([m.latency[:, -1].mean() for m in models]))
+    assert row["mean_demand_gb_per_second"] == pytest.approx(
+        np.mean([m.demand[:, -1].mean() for m in models])
+    )
+
+
+def test_flexible_arrays_get_the_same_jobs_and_are_never_slower_without_stalls(done):
+    cases = {case.name: case.instance for case in load_run(done[0] / "flexible" / "run").cases}
+    fixed, flexible = (cases[f"vision {name} 1 GB/s #{FIRST_SEED}"] for name in ("S1", "S1 flexible"))
+    assert fixed.job_names == flexible.job_names
+    assert (flexible.latency <= fixed.latency).all() and (flexible.latency < fixed.latency).any()
+
+
+def test_the_ablation_switches_operators_off(done):
+    instance = Instance.build("mix", "S2", bandwidth=16, seed=FIRST_SEED)
+    alone = make_solver("magma", crossover_gen=0, crossover_rg=0, crossover_accel=0).solve(instance, 150)
+    row = one(done[1]["ablation"], setting="mix, S2, 16 GB/s", method="mutation only", spent=150)
+    assert row["gap_to_bound"] == pytest.approx(alone.makespan / lower_bound(instance) - 1)
+
+
+def test_a_warm_start_comes_from_a_group_that_is_not_reported_on(done):
+    source = Instance.build("mix", "S2", bandwidth=16, seed=SOURCE_SEED)
+    run = load_run(done[0] / "warm-start" / "run-mix-S2")
+    (case,) = run.cases
+    assert case.instance.fingerprint != source.fingerprint
+    first = make_solver("magma")
+    first.solve(source, 150)
+    warm = make_solver("magma", warm_start=first.population).solve(case.instance, 150)
+    assert [row.makespan for row in run.rows if row.method == "warm start"] == [warm.makespan]
+
+
+def test_convergence_and_a_repeated_study_run_no_search_again(done):
+    out = done[0]
+    logs = [out / "methods/run/searches.jsonl", out / "warm-start/run-mix-S2/searches.jsonl"]
+    before = [log.read_bytes() for log in logs]
+    assert study("convergence", "warm-start", "--out", out, "--solvers", "lpt,magma").returncode == 0
+    assert [log.read_bytes() for log in logs] == before
+    assert not (out / "convergence" / "run").exists()
+
+
+def test_a_failing_solver_is_an_empty_cell_and_a_failing_exit(tmp_path):
+    (tmp_path / "broken.py").write_text("def search(instance, counter, rng):\n    raise RuntimeError\n")
+    broken = f"{tmp_path / 'broken.py'}:search"
+    finished = study("bandwidth", "--out", tmp_path / "out", "--solvers", f"lpt,{broken}", "--json")
+    assert finished.returncode == 1
+    assert "10 searches gave no result" in finished.stderr
+    rows = json.loads(finished.stdout)["studies"]["bandwidth"]["rows"]
+    assert {(row["method"], row["gmacs_per_second"] is None) for row in rows} == {
+        ("lpt", False),
+        (broken, True),
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["ablaton"], "Did you mean 'ablation'"),
+        (["jobs", "--instances", "0"], "instances must be"),
+        (["jobs", "--cost-model", "trafic"], "Did you mean 'traffic'"),
+        (["methods", "--skip", "pop"], "unknown solver to skip"),
+        (["bandwidth", "--solvers", "lpt", "--skip", "lpt"], "leaves no solver"),
+        (["bandwidth", "--solvers", "lpt,magma", "--samples", "151"], "--overwrite"),
+    ],
+)
+def test_bad_flags_get_one_line_and_leave_finished_results(done, capsys, arguments, message):
+    results = done[0] / "bandwidth" / "bandwidth.csv"
+    before = results.read_bytes()
+    with pytest.raises(SystemExit) as stop:
+        main(["study", *arguments, "--out", str(done[0])])
+    assert stop.value.code == 2
+    assert message in capsys.readouterr().err
+    assert results.read_bytes() == before
