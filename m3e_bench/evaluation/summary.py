@@ -59,19 +59,18 @@ def explanation_text(schedule: Schedule) -> str:
         instance.core_names, schedule.mapping.queues, found.utilisation, found.stall_share, strict=True
     )
     cores = [
-        [str(index), name, f"{len(queue):,}", f"{busy:.1%}", f"{stalled:.1%}"]
-        for index, (name, queue, busy, stalled) in enumerate(shares)
+        [name, f"{len(jobs):,}", f"{busy:.1%}", f"{stalled:.1%}"] for name, jobs, busy, stalled in shares
     ]
     tenants = [
         [name, number(cycles), duration(instance.to_seconds(cycles), 4)]
-        for name, cycles in found.tenant_finish.items()
+        for name, cycles in sorted(found.tenant_finish.items(), key=lambda tenant: -tenant[1])
     ]
     return "\n\n".join(
         [
             f"{number(found.makespan)} cycles, {duration(found.seconds, 4)}\n"
             f"The limit is {found.limit}: {printable(found.reason)}.",
-            _short_table(["core", "type", "jobs", "busy", "stalled"], cores, "><>>>"),
-            _short_table(["tenant", "finish (cycles)", "time"], tenants, "<>>"),
+            _short_table(["Core", "Jobs", "Busy", "Stalled"], cores, "<>>>"),
+            _short_table(["Tenant", "Finish (cycles)", "Finish"], tenants, "<>>"),
         ]
     )
 

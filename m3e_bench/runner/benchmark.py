@@ -12,6 +12,7 @@ from m3e_bench.runner import machine
 from m3e_bench.runner.keys import instance_key, key_of
 from m3e_bench.runner.pool import run_tasks
 from m3e_bench.runner.progress import RunProgress
+from m3e_bench.runner.ray_worker import check_address
 from m3e_bench.runner.recipe import Recipe, recipe_for
 from m3e_bench.runner.results_table import RESULTS_NAME, result_records
 from m3e_bench.runner.run_file import RUN_NAME, read_settings, save_run, searches_of
@@ -65,6 +66,8 @@ def run_benchmark(
     )
     workers = None if workers is None else whole_number("workers", workers, high=_MAX_WORKERS)
     timeout = None if timeout is None else positive_number("timeout", timeout)
+    if ray_address is not None:
+        check_address(ray_address)
     _check_plan(plan, timeout)
     recipes = {
         method.label: [recipe_for(name, method.options, objective) for name in method.solvers]

@@ -63,14 +63,18 @@ class RayWorker:
         self._ray.kill(self._actor)
 
 
+def check_address(address: str) -> None:
+    """Ray would take some other words, such as "local", as an order to start a cluster."""
+    if not (address == "auto" or address.rpartition(":")[2].isdigit()):
+        raise InputError(f"a Ray address is HOST:PORT, ray://HOST:PORT or auto, not {address!r:.80}")
+
+
 @contextlib.contextmanager
 def ray_cluster(address: str) -> Iterator[tuple[Any, int]]:
     """The `ray` module, connected, and the cluster's CPUs. A connection that the caller made is kept."""
     ray = import_extra("ray", "ray", "--ray")
     connected = ray.is_initialized()
     if not connected:
-        if not (address == "auto" or address.rpartition(":")[2].isdigit()):
-            raise InputError(f"a Ray address is HOST:PORT, ray://HOST:PORT or auto, not {address!r:.80}")
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError) as error:

@@ -1,0 +1,46 @@
+import dataclasses
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+
+from m3e_bench.records import Case
+from m3e_env import Instance
+
+ROOT = Path(__file__).resolve().parents[2]
+SOLVERS = Path(__file__).with_name("solvers.py")
+
+
+def small_cases(count=2, jobs=12):
+    rng = np.random.default_rng(5)
+    tables = [(rng.uniform(1, 9, (jobs, 3)), rng.uniform(0, 3, (jobs, 3))) for _ in range(count)]
+    return [Case(f"case {index}", Instance.from_tables(*pair, 4.0)) for index, pair in enumerate(tables)]
+
+
+def untimed(run):
+    return [
+        dataclasses.replace(row, seconds=0.0, history=[(at, value) for at, _, value in row.history])
+        for row in run.rows
+    ]
+
+
+def start_python(*arguments, cwd, **settings):
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, "PYTHONPATH": str(ROOT), **settings},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.02)

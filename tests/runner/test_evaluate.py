@@ -1,0 +1,184 @@
+import csv
+import json
+
+import pytest
+
+from m3e_bench.cli import main
+from m3e_bench.evaluation.cases import subset
+from m3e_bench.evaluation.files import file_names
+from m3e_bench.evaluation.methods import choose_methods, parse_method
+from m3e_bench.records import Method
+from m3e_bench.runner import load_run
+from m3e_env import Instance, Mapping, simulate
+from tests.runner.helpers import ROOT, SOLVERS, start_python
+
+
+@pytest.fixture
+def m3e(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main([str(argument) for argument in arguments])
+        return ending.value.code, *capfd.readouterr()
+
+    return run
+
+
+def test_the_authors_largest_file_through_evaluate_py(shared_data, tmp_path):
+    jobs = max((shared_data / "magma" / "large").glob("*.csv"), key=lambda path: path.stat().st_size)
+    solvers = f"lpt,magma,=1+1=fcfs,<script>={SOLVERS}:chatty"
+    flags = ["--workload", jobs, "--platform", "S2", "--bandwidth", 1, "--solvers", solvers, "--seeds", 2]
+    flags += ["--samples", 300, "--workers", 2, "--out", "out"]
+    command = start_python(ROOT / "evaluate.py", *flags, cwd=tmp_path, PYTHONPROFILEIMPORTTIME="1")
+    text, errors = command.communicate(timeout=300)
+    assert command.returncode == 0, errors[-2000:]
+
+    imported = {line.rpartition("|")[2].strip() for line in errors.splitlines()}
+    assert "m3e_bench.runner.worker_main" in imported and "torch" not in imported
+    assert errors.count("said in every worker") == errors.count("independent") == 1
+    assert "chatter" in errors and "chatter" not in text
+    assert all(part in text for part in ("1,000 jobs", "maestro costs", "=1+1", "<script>", "The limit is"))
+
+    out, instance = tmp_path / "out", Instance.build(jobs, "S2", bandwidth=1)
+    with (out / "results.csv").open() as stream:
+        best = min(float(line["makespan"]) for line in csv.DictReader(stream) if line["solver"] == "magma")
+    (saved,) = out.glob("mappings/*/magma.json")
+    assert simulate(instance, Mapping.load(saved)).makespan == best
+    assert len((out / "jobs.csv").read_text().splitlines()) == 1001
+    assert (out / "gantt.png").read_bytes().startswith(b"\x89PNG")
+    assert "&lt;script&gt;" in (out / "report.html").read_text()
+
+
+def test_designs_are_intervals_and_a_failure_sets_the_exit_status(m3e):
+    flags = [
+        "--group-size",
+        10,
+        "--instances",
+        2,
+        "--platform",
+        "S1,S3",
+        "--bandwidth",
+        "1,16",
+        "--workers",
+        1,
+    ]
+    status, text, errors = m3e("evaluate", *flags, "--solvers", f"lpt,bad={SOLVERS}:raises", "--json")
+    assert status == 1 and "error: bad gave no result in 8 of 8: ZeroDivisionError" in errors
+    document = json.loads(text)
+    assert [line["method"] for line in document["ranking"]] == ["lpt", "bad"]
+    assert len(document["designs"]) == 4 and len(load_run(document["out"]).rows) == 16
+    for design in document["designs"]:
+        seconds = [
+            line["makespan_seconds"]
+            for line in document["results"]
+            if line["solver"] == "lpt"
+            and design["name"] == f"{line['platform']}, {line['bandwidth_gbps']:g} GB/s"
+        ]
+        assert design["bound"] <= design["best"] == pytest.approx(sum(seconds) / 2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--solvers magam", "Did you mean 'magma'"),
+        ("--solvers magma:mutaton=0.1", "Did you mean 'mutation'"),
+        ("--solvers lpt,lpt", "given twice"),
+        ("--solvers ,", "at least one method"),
+        ("--solvers magma:samples=0", "samples must be a whole number"),
+        ("--platform S9", "S9"),
+        ("--workload resnet5", "Did you mean 'resnet50'"),
+        ("--workload ncf --instances 3", "--group-size"),
+        ("--bandwidth fast", "numbers in GB/s"),
+        ("--bandwidth nan", "--bandwidth"),
+        ("--samples 0", "samples must be"),
+        ("--samples many", "--samples"),
+        ("--seconds -1", "seconds must be"),
+        ("--seconds 5 --timeout 2", "timeout must be above"),
+        ("--seeds 0", "seeds must be"),
+        ("--seeds 1000000", "number of searches"),
+        ("--workers 0", "workers must be"),
+        ("--every 0", "--every must be"),
+        ("--objective speed", "unknown objective"),
+        ("--policy nowhere", "no such folder"),
+        ("--suite quick --workload mix", "leave out --workload"),
+        ("--split test", "no --suite"),
+        ("--costs absent.csv", "absent.csv"),
+        ("--sovlers lpt", "--solvers"),
+        ("--out taken", "cannot be an output folder"),
+        ("--ray nonsense", "HOST:PORT"),
+    ],
+)
+def test_a_bad_flag_gives_one_clean_line(m3e, tmp_path, flags, message):
+    (tmp_path / "taken").touch()
+    status, text, errors = m3e("evaluate", *flags.split())
+    (line,) = [line for line in errors.splitlines() if not line.startswith("note:")]
+    assert (status, text) == (2, "") and line.startswith("error: ") and message in line
+    assert not (tmp_path / "runs").exists()
+
+
+def test_score_prices_a_users_mapping(m3e, tmp_path):
+    mapping = Mapping([[0, 3], [2], [], [1]])
+    mapping.save(tmp_path / "mine.json")
+    status, text, _ = m3e("score", "mine.json", "--group-size", 4, "--seed", 3, "--json")
+    expected = simulate(Instance.build("mix", "S2", group_size=4, seed=3), mapping).makespan
+    assert (status, json.loads(text)["makespan"]) == (0, expected)
+    assert f"{expected:,.0f} cycles" in m3e("score", "mine.json", "--group-size", 4, "--seed", 3)[1]
+    assert "mine.json: the mapping has 4 jobs" in m3e("score", "mine.json")[2]
+
+
+def test_help_loads_nothing_heavy(tmp_path):
+    command = start_python("-X", "importtime", "-m", "m3e_bench", "--help", cwd=tmp_path)
+    text, errors = command.communicate(timeout=60)
+    assert "evaluate" in text and "numpy" not in errors and "m3e_env" not in errors
+
+
+@pytest.mark.parametrize(
+    ("text", "method"),
+    [
+        ("magma", Method("magma")),
+        ("=1+1=lpt", Method("=1+1", "lpt")),
+        ("x=magma:mutation=0.1:samples=20", Method("x", "magma", {"mutation": 0.1}, samples=20)),
+        (
+            "x=a.py:f:on=false:seconds=2:word=hi",
+            Method("x", "a.py:f", {"on": False, "word": "hi"}, seconds=2),
+        ),
+        ("nevergrad:OnePlusOne", Method("nevergrad:OnePlusOne")),
+        ("lr=0.1", Method("lr=0.1")),
+        ("both=lr=0.1+lr=0.2", Method("both", ["lr=0.1", "lr=0.2"])),
+    ],
+)
+def test_the_method_syntax(tmp_path, monkeypatch, text, method):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "lr=0.1").mkdir()
+    (tmp_path / "lr=0.2").mkdir()
+    assert parse_method(text) == method
+
+
+@pytest.mark.parametrize(
+    ("budget", "sampled"),
+    [
+        ((10_000, None, None), [("policy (best of 64)", 64, None)]),
+        ((10, None, None), [("policy (best of 10)", 10, None)]),
+        ((10_000, None, 10_000), [("policy (best of 10000)", 10_000, None)]),
+        ((None, 2.0, None), [("policy (sampled)", None, 2.0)]),
+        ((10_000, None, 1), []),
+    ],
+)
+def test_a_policy_is_a_greedy_pass_and_a_best_of_many(budget, sampled):
+    methods, _ = choose_methods(["lpt"], ["policy"], *budget)
+    expected = [("lpt", None, None), ("policy (greedy)", 1, None), *sampled]
+    assert [(method.label, method.samples, method.seconds) for method in methods] == expected
+
+
+def test_a_subset_is_stated():
+    assert subset(range(10), 3, 2) == (
+        range(0, 6, 3),
+        ["Every method ran on 2 of the 10 instances (--every 3 --limit 2)."],
+    )
+    assert subset(range(10), 1, 10) == (range(10), [])
+
+
+def test_labels_become_safe_and_distinct_file_names():
+    names = file_names(["../../up", "A b", "a-B", "..", "a-b-2"])
+    assert list(names.values()) == ["up", "a-b", "a-b-2", "unnamed", "a-b-2-2"]

@@ -1,0 +1,271 @@
+import csv
+import dataclasses
+import json
+import os
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+
+from agents import make_solver, register_solver, registry
+from m3e_bench.records import Case, Method
+from m3e_bench.runner import load_run, run_benchmark, worker
+from m3e_bench.runner.machine import allowed_cpus
+from m3e_bench.runner.recipe import recipe_for
+from m3e_bench.runner.store import SearchLog
+from m3e_env import InputError, Mapping, Solver, lower_bound, simulate
+from m3e_env.simulator import usable_cpus
+from tests.runner.helpers import ROOT, SOLVERS, small_cases, start_python, untimed, wait_until
+
+METHODS = ["lpt", Method("=1+1", "magma", {"population_size": 8}, samples=200), Method("<script>", "random")]
+SETTINGS = {"seeds": 2, "samples": 50}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    out = tmp_path_factory.mktemp("finished")
+    return run_benchmark(small_cases(), METHODS, out, **SETTINGS), out
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished[1], tmp_path / "copy")
+
+
+def test_rows_equal_direct_calls_of_the_solvers(finished):
+    run, _ = finished
+    assert len(run.rows) == 2 * 3 * 2
+    cases, methods = {c.name: c for c in run.cases}, {m.label: m for m in run.methods}
+    for row in run.rows:
+        instance, method = cases[row.case].instance, methods[row.method]
+        direct = make_solver(method.solvers[0], **method.options).solve(
+            instance, method.samples or 50, row.seed
+        )
+        assert (row.queues, row.samples) == (direct.mapping.queues, direct.samples)
+        assert row.makespan == simulate(instance, Mapping(row.queues)).makespan
+        assert cases[row.case].bound == lower_bound(instance)
+
+
+def test_a_run_loads_again(finished):
+    run, out = finished
+    loaded = load_run(out)
+    assert (loaded.rows, loaded.methods, loaded.seeds) == (run.rows, run.methods, run.seeds)
+    assert [c.instance.fingerprint for c in loaded.cases] == [c.instance.fingerprint for c in run.cases]
+
+
+def test_the_committed_sample_loads():
+    sample = ROOT / "tests" / "samples" / "run-v1"
+    run = load_run(sample)
+    with (sample / "results.csv").open() as stream:
+        lines = list(csv.DictReader(stream))
+    assert [float(line["makespan"]) for line in lines] == [row.makespan for row in run.rows]
+    assert run.rows[0].makespan == pytest.approx(
+        simulate(run.cases[0].instance, Mapping(run.rows[0].queues)).makespan
+    )
+
+
+def test_results_csv_keeps_its_columns_and_keeps_formulas_as_text(finished):
+    header, *lines = csv.reader((finished[1] / "results.csv").read_text().splitlines())
+    released = (ROOT / "tests" / "samples" / "run-v1" / "results.csv").read_text().splitlines()[0]
+    assert header[:6] == ["instance", "solver", "seed", "makespan", "samples", "seconds"]
+    assert ",".join(header).startswith(released)
+    assert {line[1] for line in lines} == {"lpt", "'=1+1", "<script>"}
+
+
+def test_an_added_solver_runs_only_its_own_rows(finished, folder):
+    run = run_benchmark(small_cases(), [*METHODS, "fcfs"], folder, workers=1, **SETTINGS)
+    assert [row for row in run.rows if row.method != "fcfs"] == finished[0].rows  # even their seconds
+    assert sum(row.method == "fcfs" for row in run.rows) == 4
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"methods": METHODS[:2]},
+        {"methods": [*METHODS[::2], dataclasses.replace(METHODS[1], options={"population_size": 9})]},
+        {"cases": [Case(c.name, dataclasses.replace(c.instance, bytes_per_cycle=5)) for c in small_cases()]},
+        {"samples": 51},
+        {"seconds": 9.0},
+        {"seeds": [0, 2]},
+    ],
+)
+def test_dropping_finished_results_is_refused(folder, change):
+    before = (folder / "results.csv").read_bytes()
+    with pytest.raises(InputError, match=r"would drop .* --overwrite"):
+        run_benchmark(**{"cases": small_cases(), "methods": METHODS, "out": folder, **SETTINGS, **change})
+    assert (folder / "results.csv").read_bytes() == before
+
+
+def test_update_keeps_what_still_matches_and_overwrite_does_not(finished, folder):
+    (folder / "notes.txt").write_text("mine")
+    kept = run_benchmark(small_cases(), ["lpt"], folder, update=True, **SETTINGS)
+    assert kept.rows == [row for row in finished[0].rows if row.method == "lpt"]
+    assert kept.hardware == finished[0].hardware
+    assert len(SearchLog(folder / "searches.jsonl").outcomes) == 4
+    again = run_benchmark(small_cases(), ["lpt"], folder, overwrite=True, workers=1, **SETTINGS)
+    assert untimed(again) == untimed(kept) and again.rows != kept.rows
+    assert (folder / "notes.txt").read_text() == "mine"
+
+
+def test_keys_follow_the_contents_of_files_and_not_their_paths(tmp_path):
+    def key(name, **options):
+        return recipe_for(name, options, "makespan").key
+
+    copy = Path(shutil.copy(SOLVERS, tmp_path / "copy.py"))
+    original, recipe = key(f"{SOLVERS}:guess"), recipe_for(f"{copy}:guess", {}, "makespan")
+    assert recipe.key == original != key(f"{SOLVERS}:chatty")
+    copy.write_text(copy.read_text() + "# edited\n")
+    assert key(f"{copy}:guess") != original
+    with pytest.raises(InputError, match="changed after the run began"):
+        recipe.make()
+
+    magma, warm, keys = make_solver("magma"), tmp_path / "warm.json", set()
+    for seed in (0, 1):
+        magma.solve(small_cases()[0].instance, 100, seed)
+        magma.population.save(warm)
+        keys.add(key("magma", warm_start=str(warm)))
+    assert len(keys) == 2
+
+
+def test_a_solver_registered_in_this_process_runs_and_is_keyed_by_its_state(tmp_path, monkeypatch):
+    def register(core):
+        class OneCore(Solver):
+            def search(self, instance, counter, rng):
+                queues = [[] for _ in range(instance.num_cores)]
+                queues[core] = range(instance.num_jobs)
+                counter.score(Mapping(queues))
+
+        register_solver("one-core", OneCore)
+        return recipe_for("one-core", {}, "makespan").key
+
+    monkeypatch.setattr(registry, "_registered", {})
+    assert register(0) == register(0) != register(1)
+    (row,) = run_benchmark(small_cases(1), ["one-core"], tmp_path).rows
+    assert row.queues == [[], list(range(12)), []]
+
+
+def test_solvers_that_fail_crash_hang_or_lie_become_marked_rows(tmp_path):
+    names = ["raises", "Liar", "crashes", "hangs", "chatty"]
+    methods = [Method(name, f"{SOLVERS}:{name}") for name in names]
+    run = run_benchmark(small_cases(1), methods, tmp_path, workers=1, timeout=1)
+    assert [row.status for row in run.rows] == ["failed", "failed", "failed", "timeout", "ok"]
+    causes = ["ZeroDivisionError: no luck (solvers.py", "the simulator gives", "signal 9", "timeout of 1 s"]
+    assert all(
+        cause in row.error and row.makespan is None for cause, row in zip(causes, run.rows, strict=False)
+    )
+    assert run.rows[-1].details == {"threads": "1"}
+    assert load_run(tmp_path).rows == run.rows
+
+
+def test_without_a_timeout_a_silent_search_is_ended(tmp_path, monkeypatch):
+    awaiting = worker.Worker._await_outcome
+
+    def impatient_after_the_first(self, task, process):
+        outcome = awaiting(self, task, process)
+        monkeypatch.setattr(worker, "SILENCE_SECONDS", 1.0)
+        return outcome
+
+    monkeypatch.setattr(worker.Worker, "_await_outcome", impatient_after_the_first)
+    run = run_benchmark(small_cases(1), [f"{SOLVERS}:guess", f"{SOLVERS}:hangs"], tmp_path, workers=1)
+    assert [row.error for row in run.rows] == ["", "it took no sample for 1 s"]
+
+
+RESUMABLE = f"""
+from m3e_bench.records import Method
+from m3e_bench.runner import run_benchmark
+from tests.runner.helpers import small_cases
+method = Method("mine", {f"{SOLVERS}:counted"!r}, {{"folder": "."}})
+run_benchmark(small_cases(), [method], "out", seeds=3, workers=1)
+"""
+
+
+def test_a_killed_run_resumes_and_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    marks, method = tmp_path / "marks", Method("mine", f"{SOLVERS}:counted", {"folder": "."})
+    (tmp_path / "stall").touch()
+    with start_python("-c", RESUMABLE, cwd=tmp_path) as victim:
+        try:
+            wait_until(lambda: marks.exists() and len(marks.read_text().split()) == 4)
+            with pytest.raises(InputError, match="another run is writing there"):
+                run_benchmark(small_cases(), [method], "out", seeds=3)
+        finally:
+            victim.kill()
+        victim.communicate(timeout=60)  # the worker holds its standard error, so this waits for it to die too
+    (tmp_path / "stall").unlink()
+    with (tmp_path / "out" / "searches.jsonl").open("a") as log:
+        log.write('{"key":"cut off')
+
+    resumed = run_benchmark(small_cases(), [method], "out", seeds=3, workers=1)
+    assert len(marks.read_text().split()) == 4 + 3
+    assert untimed(resumed) == untimed(run_benchmark(small_cases(), [method], "unbroken", seeds=3, workers=2))
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_search_cut_short_is_shown_but_not_stored(tmp_path, stop):
+    flags = [
+        "--solvers",
+        f"lpt,{SOLVERS}:endless:folder=.",
+        "--seconds",
+        1000,
+        "--workers",
+        1,
+        "--out",
+        "out",
+    ]
+    # A shell starts background jobs with SIGINT ignored, which the command would inherit.
+    start = "import signal; signal.signal(2, signal.default_int_handler); import m3e_bench.cli as c; c.main()"
+    with start_python("-c", start, "evaluate", *flags, cwd=tmp_path) as command:
+        try:
+            wait_until((tmp_path / "started").exists)
+            command.send_signal(stop)
+            errors = command.communicate(timeout=60)[1]
+        finally:
+            command.kill()
+    assert command.returncode == 130
+    assert "whose best makespan was" in errors and "1 of 2 searches are stored" in errors
+    assert "Traceback" not in errors
+    assert len(SearchLog(tmp_path / "out" / "searches.jsonl").outcomes) == 1
+    assert not (tmp_path / "out" / "results.csv").exists()
+
+
+def test_a_full_disk_leaves_the_earlier_files_whole(finished, folder, monkeypatch):
+    def full(descriptor):
+        raise OSError(28, os.strerror(28))
+
+    before = {path.name: path.read_bytes() for path in folder.iterdir()}
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(InputError, match="No space left"):
+        run_benchmark(small_cases(), ["lpt"], folder, update=True, **SETTINGS)
+    assert {path.name: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_a_write_that_stops_half_way_costs_only_that_search(folder):
+    resource = pytest.importorskip("resource")
+    log = SearchLog(folder / "searches.jsonl")
+    outcome, limits = next(iter(log.outcomes.values())), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (log.path.stat().st_size + 20, limits[1]))
+    try:
+        with pytest.raises(InputError, match="run again to resume"):
+            log.add("lost", outcome)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    SearchLog(log.path).add("next", outcome)
+    assert list(SearchLog(log.path).outcomes) == [*log.outcomes, "next"]
+
+
+@pytest.mark.parametrize("damage", [{"extra": 1}, {"status": "fine"}, {"makespan": "1"}, {"history": [1]}])
+def test_a_damaged_line_is_named(folder, damage):
+    lines = (folder / "searches.jsonl").read_text().splitlines()
+    lines[2] = json.dumps(json.loads(lines[2]) | damage)
+    (folder / "searches.jsonl").write_text("\n".join(lines) + "\n")
+    with pytest.raises(InputError, match="line 3: damaged"):
+        load_run(folder)
+
+
+@pytest.mark.parametrize(
+    ("quota", "most"), [("50000 100000", 1), ("150000 100000", 1), ("max 100000", 10**6)]
+)
+def test_a_container_quota_limits_the_workers(tmp_path, quota, most):
+    (tmp_path / "cpu.max").write_text(quota + "\n")
+    assert allowed_cpus(tmp_path) == min(most, usable_cpus())
