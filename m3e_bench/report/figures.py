@@ -143,9 +143,9 @@ def designs_figure(comparisons: Sequence[Sequence[Design]], objective: str) -> F
         axes.set_yticks(places, [plain(design.name) for design in designs])
         axes.set_ylim(len(designs) - 0.5, -0.5)
         axes.set_title(plain(designs[0].workload, 48), fontsize=10)
-        if min(bounds) > 0:
+        if 0 < 5 * min(bounds) < max(bests):
             axes.set_xscale("log")
-            log_ticks(axes.xaxis, seconds=objective == "makespan")
+        log_ticks(axes.xaxis, seconds=objective == "makespan")
         axes.set_xlabel(
             "Bound | to best mapping ●" if objective == "makespan" else UNITS[objective], fontsize=9
         )
@@ -167,6 +167,8 @@ def _gap_axis(axes: Axes, baseline: str) -> None:
     axes.set_ylabel(f"IQM gap to the {baseline} (%)")
     low = min(shared.dataLim.y0 for shared in _sharing_y(axes))
     high = max(shared.dataLim.y1 for shared in _sharing_y(axes))
+    if 0 <= high - low < 0.1:  # or rounding noise would fill the panel
+        axes.set_ylim(low - 0.05, high + 0.05)
     if not 5 * max(low, 1.0) < high < math.inf:
         return
     axes.set_yscale("symlog", linthresh=1.0, linscale=0.5)

@@ -14,7 +14,7 @@ from m3e_env.mapping import Mapping
 from m3e_env.scoring import Floats
 from m3e_env.simulator import Schedule, simulate
 
-COLOURS = 12  # the page's style sheet has this many tenant colours
+_COLOURS = 24  # the page's style sheet has this many tenant colours
 _MOST_BLOCKS = 1200  # beyond this, short neighbours share a block, so that the page stays small
 _MOST_STEPS = 600
 
@@ -62,7 +62,7 @@ def pick_schedules(grid: Grid) -> list[Shown]:
 
 
 def tenant_colours(schedule: Schedule) -> dict[str, int]:
-    return {tenant: index % COLOURS for index, tenant in enumerate(dict.fromkeys(schedule.instance.tenants))}
+    return {tenant: index % _COLOURS for index, tenant in enumerate(dict.fromkeys(schedule.instance.tenants))}
 
 
 def chart_of(shown: Shown, span: float) -> Chart:

@@ -84,7 +84,9 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> Table:
     if any(record["absent"] for record in records):
         caption += " † Some of its searches had no result by then, and count as +100%."
     if any(record["reference_absent"] for record in records):
-        caption += f" ‡ Some of {reference.label}'s searches gave no result, and count as −100%."
+        caption += (
+            f" ‡ Some of {reference.label}'s searches gave no result: −100%, or 0 if neither side has one."
+        )
     return Table("differences", caption, cells, records, left=("Method",))
 
 

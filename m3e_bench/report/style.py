@@ -80,10 +80,11 @@ def add_legend(figure: Figure, styles: Mapping[str, Style], handles: Iterable[An
 
 
 def log_ticks(axis: Axis, *, seconds: bool = False) -> None:
-    """Plain numbers on a logarithmic axis, and enough of them however short it is. Call it last."""
+    """Plain numbers on a logarithmic or linear axis, and enough of them however short. Call it last."""
     low, high = sorted(axis.get_view_interval())
     steps = (1.0,) if high > 60 * low else (1.0, 2.0, 5.0)
-    axis.set_major_locator(LogLocator(subs=steps, numticks=7) if high > 5 * low else MaxNLocator(4))
+    wide = axis.get_scale() == "log" and high > 5 * low
+    axis.set_major_locator(LogLocator(subs=steps, numticks=7) if wide else MaxNLocator(4))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: _seconds(value) if seconds else f"{value:,.12g}"))
 
