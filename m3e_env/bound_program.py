@@ -8,6 +8,7 @@ A ceiling on C says more: longer jobs do not fit, and a core holds only so many 
 C is split, as are jobs that the solution divides, and the least bound of any branch holds for all.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,20 +81,28 @@ class Program:
         """No optimum is above this: jobs never take longer together than one after another."""
         return float(self.job_counts @ self.alone.min(axis=1)) * (1.0 + 1e-9)
 
-    def relax(self) -> Relaxation:
-        """The program for any C."""
-        longest = np.where(self.alone <= self.ceiling, self.latency, np.inf).min(axis=1).max()
-        return self._relax_on(Branch(float(longest), self.ceiling))
+    def for_every_pair(self, table: Floats) -> Floats:
+        """From a table over kinds to one over jobs × cores."""
+        return table[np.ix_(self.job_kind, self.core_kind)]
 
-    def tighten(self, whole: Relaxation, go_on: Callable[[], bool] = lambda: True) -> Relaxation:
+    def for_every_kind(self, table: Floats) -> Floats:
+        """From a table over jobs × cores to one over kinds."""
+        return table[np.ix_(_firsts(self.job_kind), _firsts(self.core_kind))]
+
+    def relax(self, seconds: float = math.inf) -> Relaxation:
+        """The program over all mappings. If `seconds` do not suffice, the bound is weak but still holds."""
+        longest = np.where(self.alone <= self.ceiling, self.latency, np.inf).min(axis=1).max()
+        return self._relax_on(Branch(float(longest), self.ceiling), seconds)
+
+    def tighten(self, whole: Relaxation, seconds_left: Callable[[], float] = lambda: math.inf) -> Relaxation:
         """Split the branch with the least bound while that can help, and return the least one."""
         leaves = [whole]
         for _ in range(min(_MAX_SPLITS, _PAIRS_FOR_SPLITS // self.latency.size)):
             least = leaves[0]
             halves = self._split_finish(least) or self._split_job(least)
-            if not (halves and go_on()):
+            if not halves or seconds_left() <= 0:
                 break
-            solved = [self._relax_on(half) for half in halves]
+            solved = [self._relax_on(half, seconds_left()) for half in halves]
             leaves[:1] = [leaf._replace(bound=max(leaf.bound, least.bound)) for leaf in solved]
             leaves.sort(key=lambda leaf: leaf.bound)
         return leaves[0]
@@ -143,7 +152,7 @@ class Program:
         weights = sparse.vstack([by_size, sparse.coo_array(by_job.reshape(-1, self.latency.size))])
         return weights.tocsr(), np.append(room, [most for _, _, most in branch.limits])
 
-    def _relax_on(self, branch: Branch) -> Relaxation:
+    def _relax_on(self, branch: Branch, seconds: float) -> Relaxation:
         from scipy import optimize, sparse
 
         low, high, _ = branch
@@ -173,6 +182,7 @@ class Program:
             jobs,
             bounds,
             method="highs-ipm" if len(jobs) > 1_000 else "highs-ds",
+            options={"time_limit": seconds},
         )
         shares = np.zeros(usable.shape)
         if not found.success:
@@ -210,4 +220,8 @@ def _kinds_of(rows: Floats) -> tuple[Ints, Ints]:
     """Each row's kind, where equal rows share one, and each kind's first row."""
     kinds: dict[bytes, int] = {}
     kind_of = np.array([kinds.setdefault(row.tobytes(), len(kinds)) for row in rows])
-    return kind_of, np.unique(kind_of, return_index=True)[1]
+    return kind_of, _firsts(kind_of)
+
+
+def _firsts(kind_of: Ints) -> Ints:
+    return np.unique(kind_of, return_index=True)[1]

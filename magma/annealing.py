@@ -9,11 +9,11 @@ from m3e_env.compiled import kernel
 from m3e_env.counter import SampleCounter
 from m3e_env.random_stream import Stream, new_stream, uniform
 from m3e_env.scoring import Floats, Ints, Problem, Scratch, new_scratch, problem_of, score
-from magma.moves import Queues, blind_move, exchange, guided_move
+from magma.guided_moves import guided_move
+from magma.moves import Queues, blind_move, exchange
 
 _JOBS_A_CHUNK = 2_000_000  # some tens of milliseconds between two looks at the clock
 _COOLING_STEPS = 100
-P = np.array([0.2, 0.3, 0.3, 0.4, 3, 0.5, 0.7, 0.4, 8, 0.3, 0])
 
 
 class Best(NamedTuple):
@@ -51,15 +51,16 @@ def anneal(
         if moves == 0:
             return
         temperature = counter.best_value * hot * (cold / hot) ** ((spent - began) / (until - began))
-        _walk(problem, queues, guide, moves, temperature, counter.best_value, best, scratch, stream, P)
+        _walk(problem, queues, guide, moves, temperature, counter.best_value, best, scratch, stream)
         lows = np.minimum.accumulate(np.append(counter.best_value, best.values[:moves]))
         improvements = [(sample, lows[sample]) for sample in np.flatnonzero(np.diff(lows)) + 1]
         counter.charge(moves, (best.cores, best.priorities) if improvements else None, improvements)
 
 
 def _best_queues(counter: SampleCounter) -> Queues:
-    assert counter.best_mapping is not None
-    lists = counter.best_mapping.queues
+    mapping = counter.best_mapping
+    assert mapping is not None
+    lists = mapping.queues
     lengths = [len(queue) for queue in lists]
     order = np.array([job for queue in lists for job in queue])
     cores = np.empty_like(order)
@@ -78,35 +79,30 @@ def _walk(
     best: Best,
     scratch: Scratch,
     stream: Stream,
-    P: Floats,
 ) -> None:
     """Take `moves` moves at one temperature. Mappings that beat `record` go to `best`."""
     order, _, cores, end, _ = queues
-    jobs, guided = len(order), len(prices) > 0
-    current = np.inf
-    undo = (0, 0, 0, 0, 0, 0)
-    for sample in range(-1, moves):  # the first turn only recalls the mapping that the walk stands on
-        if sample >= 0:
-            move = guided_move(queues, problem.latency, prices, stream, P) if guided else blind_move(queues, stream)
-            undo = exchange(queues, move)
-        value = score(problem, cores, order, scratch)
-        if sample >= 0:
-            best.values[sample] = value
-            if value < record:
-                record = value
-                for place in range(jobs):
-                    best.cores[place] = cores[place]
-                    best.priorities[order[place]] = place / jobs
-        if guided:
-            longest = total = 0.0
-            for finish in scratch.core_time:
-                longest = max(longest, finish)
-            for finish in scratch.core_time:
-                total += (finish / longest) ** 8
-            value *= 1.0 + P[9] * ((total / len(scratch.core_time)) ** 0.125 - 1.0) * longest / value
-        if value <= current - temperature * math.log(1.0 - uniform(stream)):
-            current = value
+    jobs = len(order)
+    current = score(problem, cores, order, scratch)  # no sample: the mapping that the walk stands on
+    accepted = True
+    for sample in range(moves):
+        if accepted:
             for job in range(jobs):
                 end[job] = scratch.end[job]
+        if len(prices):
+            move, size = guided_move(problem, queues, prices, stream)
+            heat = temperature * (100.0 * size) ** 0.25  # or the many small jobs would never settle
+        else:
+            move, heat = blind_move(queues, stream), temperature
+        undo = exchange(queues, move)
+        value = best.values[sample] = score(problem, cores, order, scratch)
+        if value < record:
+            record = value
+            for place in range(jobs):
+                best.cores[place] = cores[place]
+                best.priorities[order[place]] = place / jobs
+        accepted = value <= current - heat * math.log(1.0 - uniform(stream))
+        if accepted:
+            current = value
         else:
             exchange(queues, undo)

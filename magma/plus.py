@@ -1,43 +1,130 @@
-"""MAGMA+: heuristics and the lower bound's program for a start, then guided annealing."""
+"""MAGMA+: the heuristics and the lower bound's program give a start, and guided annealing improves it."""
+
+import dataclasses
+import functools
+import math
 
 import numpy as np
 
-from m3e_env import Instance, SampleCounter, Solver
+from m3e_env import Instance, SampleCounter, Solver, simulate_batch
 from m3e_env.bound import closed_form
-from m3e_env.bound_program import merged_program
-from m3e_env.list_scheduling import HEURISTICS, heuristic_genome, _hungry_beside_light
+from m3e_env.bound_program import Program, merged_program
+from m3e_env.checks import LARGEST_COST
+from m3e_env.list_scheduling import HEURISTICS, heuristic_genome
+from m3e_env.scoring import Floats, Ints
 from magma.annealing import anneal
 from magma.program_seeds import rounded_cores, whole_program_cores
 
-O = dict(hot=1e-3, cold=1e-5, milp=1)
+_PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
+_NEAR = 1.001  # this near, the whole-number program has nothing to add
+_PROGRAM_SHARE = 0.5  # of a budget in seconds
+_DESCENT_SHARE = 0.1  # of the budget that the start leaves
+_COLD = 3e-6  # temperatures are shares of the best value
+O = dict(hot=6e-5, power=0.7, scales=(), cap=3e-3)
 
 
 class MagmaPlus(Solver):
+    """The project's strongest search. It reads the cost tables, and stops early at a proven optimum.
+
+    `details["start"]` says whether it could afford the linear program.
+    """
+
     name = "magma-plus"
 
     def warm_up(self) -> None:
-        tiny = Instance.from_tables([[2.0, 3.0]] * 3, [[0.4, 0.9]] * 3, 1.0)
-        self.search(tiny, SampleCounter(tiny, samples=30), np.random.default_rng(0))
+        _load_everything()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        def try_cores(cores):
-            if cores is not None:
-                counter.score_genomes(cores[None], _hungry_beside_light(instance, cores).argsort()[None])
-
+        for_makespan = counter.objective == "makespan"
+        bound = closed_form(instance) if for_makespan else 0.0
+        counter.details["start"] = "heuristics"
         for name in HEURISTICS:
             cores, priorities = heuristic_genome(instance, name)
             counter.score_genomes(cores[None], priorities[None])
-        program = merged_program(instance)
-        prices, bound = np.array(instance.latency), closed_form(instance)
-        if program is not None:
-            whole = program.relax()
-            tight = program.tighten(whole)
-            bound = max(bound, tight.bound)
-            prices = (whole.prices + 0.1 * program.alone / instance.num_cores)[np.ix_(program.job_kind, program.core_kind)]
-            if counter.objective == "makespan":
-                try_cores(rounded_cores(program, tight.shares))
-                if O["milp"] and counter.best_value > bound * 1.001:
-                    try_cores(whole_program_cores(program, counter.best_value, bound, 1.0, 0 * program.latency, None))
-        target = bound * (1 + 1e-9) if counter.objective == "makespan" else 0.0
-        anneal(counter, rng, (O["hot"], O["cold"]), prices=prices, target=target)
-        counter.proven_optimal = counter.best_value <= target
+            counter.proven_optimal = counter.best_value <= bound * _PROVEN
+            if counter.proven_optimal or counter.exhausted:
+                return
+
+        program = merged_program(instance, by_energy=not for_makespan) if _program_seconds(counter) else None
+        if program is None:
+            prices = instance.latency / instance.num_cores
+        else:
+            counter.details["start"] = "linear program"
+            whole = program.relax(_program_seconds(counter))
+            # Where one job decides the bound every price is 0, so speed breaks the tie.
+            prices = program.for_every_pair(whole.prices + 0.1 * program.alone / instance.num_cores)
+            tight = program.tighten(whole, lambda: _program_seconds(counter))
+            _try_cores(counter, rounded_cores(program, tight.shares))
+            for scale in O["scales"]:
+                other = dataclasses.replace(program, load=program.load * scale)
+                _try_cores(counter, rounded_cores(other, other.relax().shares))
+            if for_makespan:
+                bound = max(bound, tight.bound)
+                if counter.best_value > bound * _NEAR:
+                    no_tolls = np.zeros_like(program.latency)
+                    _try_whole_program(counter, program, counter.best_value, bound, no_tolls)
+        if not for_makespan:
+            prices += _start_for_energy(counter, program)
+        _improve(counter, rng, prices, bound * _PROVEN)
+        counter.proven_optimal = counter.best_value <= bound * _PROVEN
+
+
+def _program_seconds(counter: SampleCounter) -> float:
+    """The time that programs may still take. Without a budget in seconds, no clock limits them."""
+    if counter.exhausted:
+        return 0.0
+    return max(_PROGRAM_SHARE * (counter.max_seconds or math.inf) - counter.seconds, 0.0)
+
+
+def _try_cores(counter: SampleCounter, cores: Ints) -> None:
+    """Score a choice of cores, in the order that `ai-mt` gives when no other core is of use."""
+    if not counter.exhausted:
+        instance = counter.instance
+        latency = np.where(cores[:, None] == np.arange(instance.num_cores), instance.latency, LARGEST_COST)
+        pinned = Instance(latency, instance.demand, instance.bytes_per_cycle)
+        counter.score_genomes(cores[None], heuristic_genome(pinned, "ai-mt")[1][None])
+
+
+def _try_whole_program(
+    counter: SampleCounter, program: Program, makespan: float, least: float, tolls: Floats
+) -> None:
+    if seconds := _program_seconds(counter):
+        cores = whole_program_cores(program, makespan, least, tolls, seconds)
+        if cores is not None:
+            _try_cores(counter, cores)
+
+
+def _start_for_energy(counter: SampleCounter, program: Program | None) -> Floats:
+    """Try mappings that save energy, and return the cycles that each pair's energy is worth."""
+    instance, mapping = counter.instance, counter.best_mapping
+    assert instance.energy is not None and mapping is not None
+    cores, priorities = mapping.to_genome()
+    makespan = float(simulate_batch(instance, cores[None], priorities[None])[0])
+    joules_a_cycle = instance.static_power * instance.to_seconds(1.0)
+    jobs_energy = instance.energy[np.arange(instance.num_jobs), cores].sum()
+    # A product trades its factors at the ratio of their sizes. Energy alone leaves time a tie-break.
+    rate = 2 * joules_a_cycle if counter.objective == "edp" else joules_a_cycle
+    rate += jobs_energy / makespan * (1.0 if counter.objective == "edp" else 1e-6)
+    tolls: Floats = instance.energy / (rate or 1.0)
+    if not counter.exhausted:
+        counter.score_genomes(tolls.argmin(axis=1)[None], priorities[None])
+    if program is not None:
+        _try_whole_program(counter, program, makespan, 0.0, program.for_every_kind(tolls))
+    return tolls
+
+
+def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, target: float) -> None:
+    """Descend, which also shows how many moves the budget holds; then anneal as hot as those can cool."""
+    samples, spent = counter.samples, counter.fraction_spent
+    until = spent + _DESCENT_SHARE * (1.0 - spent)
+    anneal(counter, rng, (_COLD, _COLD), prices=prices, until=until, target=target)
+    moves_a_job = (counter.samples - samples) / _DESCENT_SHARE / counter.instance.num_jobs
+    hot = min(_COLD + O["hot"] * (moves_a_job / 100) ** O["power"], O["cap"])
+    anneal(counter, rng, (hot, max(_COLD, hot / O.get("ratio", 100))), prices=prices, target=target)
+
+
+@functools.cache
+def _load_everything() -> None:
+    """A search that takes every step: no start is optimal here, and the bound is not met."""
+    tiny = Instance.from_tables([[2.0, 3.0], [3.0, 5.0], [5.0, 7.0]], [[0.7, 0.9]] * 3, 1.0)
+    MagmaPlus().search(tiny, SampleCounter(tiny, samples=30), np.random.default_rng(0))

@@ -12,6 +12,7 @@ import numpy as np
 from m3e_env.bound_program import Program, pair_costs
 from m3e_env.scoring import Floats, Ints
 
+_MAX_PAIRS = 5_000
 _NODES = 30
 _WHOLE_VARIABLES = 100
 _BIG = 0.03  # of the makespan: shorter jobs are evened out well by rounding and annealing
@@ -50,14 +51,16 @@ def rounded_cores(program: Program, shares: Floats, placed: Ints | None = None) 
 
 
 def whole_program_cores(
-    program: Program, makespan: float, least: float, time_price: float, tolls: Floats, seconds: float | None
+    program: Program, makespan: float, least: float, tolls: Floats, seconds: float
 ) -> Ints | None:
-    """Cores that minimise `time_price` × T / `makespan` + `tolls`, with the big jobs kept whole.
+    """Cores that minimise T plus their pairs' `tolls`, in cycles, with the big jobs kept whole.
 
-    `makespan` is one that was reached and `least` a bound. None if no solution is found.
+    `makespan` is one that was reached and `least` a bound. None for a large program, or no solution.
     """
     from scipy import optimize, sparse
 
+    if program.latency.size > _MAX_PAIRS:
+        return None
     jobs, cores = program.job_counts, program.core_counts
     stall, traffic = (table / makespan for table in pair_costs(program.latency, program.load))
     latency = program.latency / makespan
@@ -86,10 +89,9 @@ def whole_program_cores(
     extras[len(jobs) : -2, 0] = extras[-2:, 1] = -1.0
     extras[-2, 0] = 1.0
     others = len(extras) - len(jobs)
-    options = {"node_limit": _NODES, "mip_rel_gap": _GAP}
     with _quiet_stdout():
         found = optimize.milp(
-            np.append(tolls[job, kind], [0.0, time_price]),
+            np.append(tolls[job, kind] / makespan, [0.0, 1.0]).clip(0.0, 1e9),
             integrality=np.arange(len(job) + 2) < num_whole,
             bounds=optimize.Bounds(np.append(np.zeros(len(job)), [latency.min(axis=1).max(), least / makespan])),
             constraints=optimize.LinearConstraint(
@@ -97,7 +99,7 @@ def whole_program_cores(
                 np.append(jobs, np.full(others, -np.inf)),
                 np.append(jobs, np.zeros(others)),
             ),
-            options=options if seconds is None else {**options, "time_limit": seconds},
+            options={"node_limit": _NODES, "mip_rel_gap": _GAP, "time_limit": seconds},
         )
     if found.x is None:
         return None
