@@ -65,7 +65,7 @@ class Nevergrad(Solver):
         """Some optimisers plan by their budget and cannot pass it, so under seconds they start again."""
         nevergrad = self._nevergrad()
         space = nevergrad.p.Array(shape=(2 * counter.instance.num_jobs,))
-        space.random_state = np.random.RandomState(seed)
+        space.random_state = _QuickRandomState(seed)
         if self._optimizer in _SET_UPS:
             family, settings = _SET_UPS[self._optimizer]
             make, budget = getattr(nevergrad.families, family)(**settings), sys.maxsize
@@ -100,6 +100,15 @@ class Nevergrad(Solver):
 
     def _nevergrad(self) -> ModuleType:
         return import_extra("nevergrad", "nevergrad", f"the solver {self.name}")
+
+
+class _QuickRandomState(np.random.RandomState):
+    """The same numbers, with a shortcut for the single draw that DE makes for every gene."""
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+        if size is None and type(low) is type(high) is int:
+            return low + (high - low) * self.random_sample()
+        return super().uniform(low, high, size)
 
 
 @contextlib.contextmanager
