@@ -1,13 +1,12 @@
 """Running every method on every case, into a folder that can be resumed and added to."""
 
 import collections
-import contextlib
 import dataclasses
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from m3e_bench.records import Case, Method, Run
+from m3e_bench.records import Case, Method, Run, Scalar
 from m3e_bench.runner import machine
 from m3e_bench.runner.keys import instance_key, key_of
 from m3e_bench.runner.pool import run_tasks
@@ -15,7 +14,7 @@ from m3e_bench.runner.progress import RunProgress
 from m3e_bench.runner.ray_worker import check_address
 from m3e_bench.runner.recipe import Recipe, recipe_for
 from m3e_bench.runner.results_table import RESULTS_NAME, result_records
-from m3e_bench.runner.run_file import RUN_NAME, read_settings, save_run, searches_of
+from m3e_bench.runner.run_file import read_settings, save_run, searches_of
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
 from m3e_bench.runner.task import Task
 from m3e_env import InputError
@@ -66,9 +65,9 @@ def run_benchmark(
     )
     workers = None if workers is None else whole_number("workers", workers, high=_MAX_WORKERS)
     timeout = None if timeout is None else positive_number("timeout", timeout)
+    _check_plan(plan, timeout)
     if ray_address is not None:
         check_address(ray_address)
-    _check_plan(plan, timeout)
     recipes = {
         method.label: [recipe_for(name, method.options, objective) for name in method.solvers]
         for method in plan.methods
@@ -87,9 +86,9 @@ def run_benchmark(
             used = run_tasks(
                 pending, lambda task, done: log.add(task.key, done), progress, workers, ray_address
             )
-            record = {"versions": machine.versions(), "hardware": machine.hardware(used, bool(ray_address))}
+            versions, hardware = machine.versions(), machine.hardware(used, on_ray=ray_address is not None)
         else:
-            record = _earlier_record(folder.path)
+            versions, hardware = _earlier_machine(folder.path)
         searches = zip(searches_of(bounded, plan.methods, plan.seeds), keys, strict=True)
         rows = [
             row_of(case.name, method.label, checkpoint, seed, log.outcomes[key])
@@ -100,7 +99,9 @@ def run_benchmark(
             for label, made in recipes.items()
             if (records := [recipe.training for recipe in made if recipe.training])
         }
-        run = dataclasses.replace(plan, cases=bounded, rows=rows, training=training, **record)
+        run = dataclasses.replace(
+            plan, cases=bounded, rows=rows, training=training, versions=versions, hardware=hardware
+        )
         with folder.staging(replace_all=True) as stage:
             log.write_copy(stage / LOG_NAME, keys)
             save_run(run, keys, stage)
@@ -179,10 +180,10 @@ def _with_bound(case: Case) -> Case:
     return dataclasses.replace(case, bound=value, bound_method=method)
 
 
-def _earlier_record(folder: Path) -> dict[str, dict]:
+def _earlier_machine(folder: Path) -> tuple[dict[str, str], dict[str, Scalar]]:
     """With nothing left to run, the machine to name is the one that ran the searches."""
-    if (folder / RUN_NAME).exists():
-        with contextlib.suppress(InputError):
-            stored = read_settings(folder)
-            return {"versions": stored["versions"], "hardware": stored["hardware"]}
-    return {"versions": machine.versions(), "hardware": machine.hardware(0, False)}
+    try:
+        stored = read_settings(folder)
+    except InputError:  # the run was stopped after its last search
+        return machine.versions(), machine.hardware(1, on_ray=False)
+    return stored["versions"], stored["hardware"]

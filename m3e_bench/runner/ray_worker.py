@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from m3e_bench.runner.task import Outcome, Task
 from m3e_bench.runner.worker import Worker
 from m3e_env import InputError
 from m3e_env.errors import import_extra, notify
+
+_CONNECT_SECONDS = 10.0
 
 
 class _Host:
@@ -64,9 +67,18 @@ class RayWorker:
 
 
 def check_address(address: str) -> None:
-    """Ray would take some other words, such as "local", as an order to start a cluster."""
-    if not (address == "auto" or address.rpartition(":")[2].isdigit()):
+    """Ray itself would retry a wrong address for minutes, and start a cluster on the word "local"."""
+    if address == "auto":
+        return
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if not (host and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 2**16):
         raise InputError(f"a Ray address is HOST:PORT, ray://HOST:PORT or auto, not {address!r:.80}")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"no Ray cluster answers at {address} ({error}); start one with `ray start`"
+        ) from error
 
 
 @contextlib.contextmanager
@@ -77,7 +89,7 @@ def ray_cluster(address: str) -> Iterator[tuple[Any, int]]:
     if not connected:
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
-        except (OSError, ValueError, RuntimeError) as error:
+        except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise InputError(f"cannot join the Ray cluster at {address} ({error})") from error
     try:
         yield ray, max(1, int(ray.cluster_resources().get("CPU", 1)))

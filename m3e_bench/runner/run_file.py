@@ -32,7 +32,7 @@ def searches_of(
 
 def save_run(run: Run, keys: Sequence[str], folder: Path) -> None:
     """`keys` name each row's line in the log."""
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for index, case in enumerate(run.cases):
         fields = _fields(case.instance)
         tables = {name: fields.pop(name) for name in list(fields) if isinstance(fields[name], np.ndarray)}
@@ -78,7 +78,7 @@ def load_run(folder: PathLike) -> Run:
 def _case(fields: dict[str, Any], tensors: dict[str, np.ndarray], index: int) -> Case:
     names = [name for name in ("latency", "demand", "energy", "macs") if f"{index}.{name}" in tensors]
     labels = json.loads(tensors[f"{index}.labels"].tobytes())
-    instance = Instance(**labels, **{name: tensors[f"{index}.{name}"] for name in names})
+    instance = Instance(**{**labels, **{name: tensors[f"{index}.{name}"] for name in names}})
     if instance.fingerprint != fields["instance"]:
         raise ValueError(f"the tables of {fields['name']} have changed")
     return Case(**{**fields, "instance": instance})

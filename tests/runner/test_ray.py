@@ -1,28 +1,35 @@
 import importlib.util
+import socket
 import tempfile
 from pathlib import Path
 
 import pytest
 
 from m3e_bench.runner import load_run, run_benchmark
+from m3e_env import InputError
 from tests.runner.helpers import SOLVERS, small_cases, start_python, untimed
 
 pytestmark = pytest.mark.skipif(importlib.util.find_spec("ray") is None, reason="needs the ray extra")
 
-LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 METHODS = ["lpt", "magma", f"{SOLVERS}:guess", f"{SOLVERS}:crashes"]
 CLIENT = """
 import sys
 from m3e_bench.runner import run_benchmark
+from m3e_env import InputError
 from tests.runner.helpers import small_cases
 run_benchmark(small_cases(1), sys.argv[2:], "on-ray", seeds=2, samples=300, ray_address=sys.argv[1])
 """
 
 
+def start_on_loopback(*arguments, home):
+    settings = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    return start_python(*arguments, cwd=home, HOME=str(home), **settings)  # Ray keeps its token in HOME
+
+
 @pytest.fixture
 def cluster(tmp_path):
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # a socket's path must be short
-        head = start_python(Path(__file__).with_name("ray_head.py"), short, cwd=tmp_path, **LOOPBACK_ONLY)
+        head = start_on_loopback(Path(__file__).with_name("ray_head.py"), short, home=tmp_path)
         try:
             address = head.stdout.readline().strip()
             assert address.startswith("127.0.0.1:"), address or head.stderr.read()
@@ -32,7 +39,7 @@ def cluster(tmp_path):
 
 
 def test_a_ray_cluster_gives_the_rows_that_this_machine_gives(cluster, tmp_path):
-    client = start_python("-c", CLIENT, cluster, *METHODS, cwd=tmp_path, **LOOPBACK_ONLY)
+    client = start_on_loopback("-c", CLIENT, cluster, *METHODS, home=tmp_path)
     try:
         errors = client.communicate(timeout=300)[1]
     finally:
@@ -43,3 +50,9 @@ def test_a_ray_cluster_gives_the_rows_that_this_machine_gives(cluster, tmp_path)
     assert untimed(on_ray) == untimed(here)
     assert [row.status for row in on_ray.rows] == ["ok"] * 6 + ["failed"] * 2
     assert "Ray" in on_ray.hardware["cluster"]
+
+
+def test_an_address_where_nothing_listens_is_refused(tmp_path):
+    with socket.socket() as silent, pytest.raises(InputError, match="no Ray cluster answers"):
+        silent.bind(("127.0.0.1", 0))
+        run_benchmark(small_cases(1), ["lpt"], tmp_path, ray_address=f"127.0.0.1:{silent.getsockname()[1]}")
