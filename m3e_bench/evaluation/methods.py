@@ -13,13 +13,12 @@ from m3e_env.checks import whole_number
 
 DEFAULT_ROLLOUTS = 64  # a rollout costs hundreds of times what one of MAGMA's samples does
 _OPTION = re.compile(r":(\w+)=([^:]*)$")
-_is_folder = os.path.isdir  # Path.is_dir raises on a name that is too long
 
 
 def parse_method(text: str) -> Method:
     """The options `samples` and `seconds` are the method's own budget; the others go to its solver."""
     head, options = text, dict[str, Any]()
-    while not _is_folder(head) and (found := _OPTION.search(head)):
+    while not _is_checkpoint(head) and (found := _OPTION.search(head)):
         if found[1] in options:
             raise InputError(f"{text!r:.200} sets {found[1]} twice")
         head, options = head[: found.start()], {found[1]: _value(found[2]), **options}
@@ -27,7 +26,7 @@ def parse_method(text: str) -> Method:
     if not names:
         raise InputError(f"{text!r:.200} names no solver; write [LABEL=]NAME[:OPTION=VALUE...]")
     parts = names.split("+")
-    checkpoints = parts if not _is_folder(names) and any(map(_is_folder, parts)) else [names]
+    checkpoints = parts if not _is_checkpoint(names) and any(map(_is_checkpoint, parts)) else [names]
     samples, seconds = options.pop("samples", None), options.pop("seconds", None)
     return Method(label or text, checkpoints, options, samples=samples, seconds=seconds)
 
@@ -46,7 +45,9 @@ def choose_methods(
     named = [parse_method(text) for text in solvers]
     for method in map(parse_method, policies):
         if missing := [name for name in method.solvers if not _is_policy(name)]:
-            raise InputError(f"--policy {missing[0]}: no such folder; give one that `m3e train` wrote")
+            raise InputError(
+                f"--policy {missing[0]}: no such folder or .safetensors file; give one that `m3e train` wrote"
+            )
         named.append(method)
     if rollouts is not None:
         rollouts = whole_number("--policy-samples", rollouts)
@@ -69,8 +70,13 @@ def choose_methods(
     return methods, notes
 
 
+def _is_checkpoint(name: str) -> bool:
+    """A training run's folder, or one of its files. pathlib would raise on a name that is too long."""
+    return os.path.isfile(name) if name.endswith(".safetensors") else os.path.isdir(name)  # noqa: PTH112, PTH113
+
+
 def _is_policy(name: str) -> bool:
-    return name == "policy" or (_is_folder(name) and name not in solver_names())
+    return name == "policy" or (_is_checkpoint(name) and name not in solver_names())
 
 
 def _split_label(text: str) -> tuple[str, str]:
@@ -78,7 +84,7 @@ def _split_label(text: str) -> tuple[str, str]:
     starts = [0, *(found.end() for found in re.finditer("=", text))]
     for start in starts:
         tail = text[start:]
-        if _is_folder(tail) or all(map(_is_folder, tail.split("+"))):
+        if _is_checkpoint(tail) or all(map(_is_checkpoint, tail.split("+"))):
             break
     return text[: max(start - 1, 0)], text[start:]
 

@@ -37,6 +37,8 @@ class Recipe:
 
 
 def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
+    if name.endswith(".safetensors"):
+        name, options = "policy", {**options, "path": name}
     try:
         solver = make_solver(name, **options)
     except InputError:

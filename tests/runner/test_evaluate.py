@@ -1,15 +1,21 @@
 import csv
 import json
 
+import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agents import make_solver
+from agents.rl.checkpoint import BEST, Checkpoint, TrainingCost
+from agents.rl.inference import weight_shapes
 from m3e_bench.cli import main
 from m3e_bench.evaluation.cases import subset
 from m3e_bench.evaluation.files import file_names
 from m3e_bench.evaluation.methods import choose_methods, parse_method
 from m3e_bench.records import Method
 from m3e_bench.runner import load_run
-from m3e_env import Instance, Mapping, simulate
+from m3e_env import InputError, Instance, Mapping, simulate
 from tests.runner.helpers import ROOT, SOLVERS, start_python
 
 
@@ -182,3 +188,48 @@ def test_a_subset_is_stated():
 def test_labels_become_safe_and_distinct_file_names():
     names = file_names(["../../up", "A b", "a-B", "..", "a-b-2"])
     assert list(names.values()) == ["up", "a-b", "a-b-2", "unnamed", "a-b-2-2"]
+
+
+@given(
+    st.lists(st.sampled_from([*"=:+./\0 ", "lpt", "samples", "seconds", "1", "nan", "9" * 5000])).map("".join)
+)
+def test_any_text_is_a_method_or_a_clear_error(text):
+    try:
+        method = parse_method(text)
+    except InputError:
+        return
+    assert method.label and all(name in text for name in method.solvers)
+
+
+def save_random_policy(folder, seed):
+    rng = np.random.default_rng(seed)
+    weights = {name: rng.normal(size=shape).astype(np.float32) for name, shape in weight_shapes(8).items()}
+    Checkpoint(weights, 3, "longest", "makespan", TrainingCost("ppo", 10, 1, 60.0)).save(folder / BEST)
+
+
+def test_several_checkpoints_are_one_method_and_new_weights_are_never_reused(m3e, tmp_path):
+    save_random_policy(tmp_path / "a", 0)
+    save_random_policy(tmp_path / "b", 1)
+    flags = [
+        "--group-size",
+        10,
+        "--solvers",
+        "lpt",
+        "--policy",
+        f"mine=a+b/{BEST}",
+        "--workers",
+        1,
+        "--out",
+        "out",
+    ]
+    status, text, _ = m3e("evaluate", *flags)
+    assert status == 0
+    assert all(
+        part in text for part in ("mine (greedy)", "mine (best of 64)", "Window", "2 min", "64 rollouts")
+    )
+    instance, run = Instance.build("mix", "S2", group_size=10), load_run("out")
+    direct = [make_solver(name).solve(instance, samples) for samples in (1, 64) for name in "ab"]
+    assert [(row.makespan, row.samples) for row in run.rows[1:]] == [(r.makespan, r.samples) for r in direct]
+
+    save_random_policy(tmp_path / "a", 2)
+    assert "would drop 2 of the 5 results" in m3e("evaluate", *flags)[2]
