@@ -99,7 +99,9 @@ def _new_tree(program: Program) -> Tree:
 
 
 def _twins(kinds: Ints) -> Ints:
-    return np.array([np.flatnonzero(kinds[:index] == kind).max(initial=-1) for index, kind in enumerate(kinds)])
+    return np.array(
+        [np.flatnonzero(kinds[:index] == kind).max(initial=-1) for index, kind in enumerate(kinds)]
+    )
 
 
 @kernel

@@ -144,7 +144,9 @@ class Program:
         table, job, core = np.nonzero(tables)
         kinds = len(self.core_counts)
         shape = len(tables) * kinds, self.latency.size
-        by_size = sparse.coo_array((tables[table, job, core], (table * kinds + core, job * kinds + core)), shape)
+        by_size = sparse.coo_array(
+            (tables[table, job, core], (table * kinds + core, job * kinds + core)), shape
+        )
         by_job = np.zeros((len(branch.limits), *self.latency.shape))
         for row, (its_job, cores, _) in zip(by_job, branch.limits, strict=True):
             row[its_job] = cores

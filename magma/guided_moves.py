@@ -22,6 +22,7 @@ _HOP = 0.35  # within a queue: over some neighbours, with no partner
 _EVEN_OUT = 0.4  # between cores: a partner whose length closes the gap between their finishes
 _SAME_TIME = 0.35
 _AVOID_SHIFTS = 0.6
+_UNEVEN = 0.15  # between cores, with no partner and no regard for balance, which pays where memory binds
 
 # What a cycle of each effect weighs in the guess, beside the prices.
 _IMBALANCE = 0.03
@@ -105,7 +106,8 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
     time = _time_at(queues, core, start)
     load_here = _load_beside(problem, queues, core, time + uniform(stream) * run_here[0])
     same_core = uniform(stream) < _SAME_CORE
-    shift_weight = _SHIFT if uniform(stream) < _AVOID_SHIFTS else 0.0
+    uneven = uniform(stream) < _UNEVEN
+    shift_weight = _SHIFT if uniform(stream) < _AVOID_SHIFTS and not uneven else 0.0
     move, least = (core, start, stop, core, stop, stop), np.inf
     for _ in range(int(_PARTNERS ** (0.5 + 0.5 * uniform(stream)))):
         other = core if same_core else below(stream, num_cores)
@@ -114,7 +116,9 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
         run_there = _totals(problem, queues, prices, start, stop, other)
         other_start, room = low + below(stream, high - low + 1), run_there[0]
         if other != core:
-            if uniform(stream) < _EVEN_OUT:
+            if uneven:
+                room = 0.0
+            elif uniform(stream) < _EVEN_OUT:
                 room += uniform(stream) * (other_finish - finish)
             if uniform(stream) < _SAME_TIME:
                 other_start = min(_place_at(queues, other, time) + below(stream, 2), high)
@@ -138,7 +142,7 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
         growth, other_growth = partner_here[0] - run_here[0], run_there[0] - partner_there[0]
         guess = run_there[2] + partner_here[2] - run_here[2] - partner_there[2]
         guess += shift_weight * (abs(growth) + abs(other_growth))
-        if other != core:
+        if other != core and not uneven:
             before = (finish / longest) ** 8 + (other_finish / longest) ** 8
             after = ((finish + growth) / longest) ** 8 + ((other_finish + other_growth) / longest) ** 8
             guess += _IMBALANCE * (after - before) * longest / 8

@@ -1,6 +1,5 @@
 """MAGMA+: the heuristics and the lower bound's program give a start, and guided annealing improves it."""
 
-import dataclasses
 import functools
 import math
 
@@ -18,9 +17,9 @@ from magma.program_seeds import rounded_cores, whole_program_cores
 _PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
 _NEAR = 1.001  # this near, the whole-number program has nothing to add
 _PROGRAM_SHARE = 0.5  # of a budget in seconds
-_DESCENT_SHARE = 0.1  # of the budget that the start leaves
-_COLD = 3e-6  # temperatures are shares of the best value
-O = dict(hot=6e-5, power=0.7, scales=(), cap=3e-3)
+_DESCENT_END, _EXPLORING_END = 0.1, 0.65  # shares of the budget that the start leaves
+_COLD, _HOTTEST = 3e-6, 5e-3  # temperatures are shares of the best value
+_EXPLORING, _POLISHING = 1.5e-3, 6e-5  # the first temperatures, with 100 moves a job
 
 
 class MagmaPlus(Solver):
@@ -55,9 +54,6 @@ class MagmaPlus(Solver):
             prices = program.for_every_pair(whole.prices + 0.1 * program.alone / instance.num_cores)
             tight = program.tighten(whole, lambda: _program_seconds(counter))
             _try_cores(counter, rounded_cores(program, tight.shares))
-            for scale in O["scales"]:
-                other = dataclasses.replace(program, load=program.load * scale)
-                _try_cores(counter, rounded_cores(other, other.relax().shares))
             if for_makespan:
                 bound = max(bound, tight.bound)
                 if counter.best_value > bound * _NEAR:
@@ -114,13 +110,15 @@ def _start_for_energy(counter: SampleCounter, program: Program | None) -> Floats
 
 
 def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, target: float) -> None:
-    """Descend, which also shows how many moves the budget holds; then anneal as hot as those can cool."""
+    """Descend, explore, and polish the best. The more moves a job the budget holds, the hotter."""
+    run = functools.partial(anneal, counter, rng, prices=prices, target=target)
     samples, spent = counter.samples, counter.fraction_spent
-    until = spent + _DESCENT_SHARE * (1.0 - spent)
-    anneal(counter, rng, (_COLD, _COLD), prices=prices, until=until, target=target)
-    moves_a_job = (counter.samples - samples) / _DESCENT_SHARE / counter.instance.num_jobs
-    hot = min(_COLD + O["hot"] * (moves_a_job / 100) ** O["power"], O["cap"])
-    anneal(counter, rng, (hot, max(_COLD, hot / O.get("ratio", 100))), prices=prices, target=target)
+    run((_COLD, _COLD), until=spent + _DESCENT_END * (1.0 - spent))
+    # The descent's count also tells how many moves a budget in seconds holds.
+    plenty = (counter.samples - samples) / _DESCENT_END / counter.instance.num_jobs / 100
+    hot = min(_COLD + _EXPLORING * plenty**2, _HOTTEST)
+    run((hot, max(_COLD, hot / 30)), until=spent + _EXPLORING_END * (1.0 - spent))
+    run((min(_COLD + _POLISHING * plenty**0.7, hot / 5 + _COLD), _COLD))
 
 
 @functools.cache

@@ -39,14 +39,18 @@ def rounded_cores(program: Program, shares: Floats, placed: Ints | None = None) 
         whole[job, kind] += 1
         work[kind] += program.latency[job, kind]
     for kind, lengths in enumerate(program.latency.T):
-        heap = sorted((float(loads[core]), core) for core in np.flatnonzero(program.core_kind == kind).tolist())
+        heap = sorted(
+            (float(loads[core]), core) for core in np.flatnonzero(program.core_kind == kind).tolist()
+        )
         longest_first = np.argsort(-lengths, kind="stable")
         for job in np.repeat(longest_first, whole[longest_first, kind]).tolist():
             load, core = heap[0]
             heapq.heapreplace(heap, (load + float(lengths[job]), core))
             counts[job, core] += 1
     cores = np.empty(len(program.job_kind), np.int64)
-    cores[np.argsort(program.job_kind, kind="stable")] = np.repeat(np.arange(counts.size) % num_cores, counts.ravel())
+    cores[np.argsort(program.job_kind, kind="stable")] = np.repeat(
+        np.arange(counts.size) % num_cores, counts.ravel()
+    )
     return cores
 
 
@@ -93,7 +97,9 @@ def whole_program_cores(
         found = optimize.milp(
             np.append(tolls[job, kind] / makespan, [0.0, 1.0]).clip(0.0, 1e9),
             integrality=np.arange(len(job) + 2) < num_whole,
-            bounds=optimize.Bounds(np.append(np.zeros(len(job)), [latency.min(axis=1).max(), least / makespan])),
+            bounds=optimize.Bounds(
+                np.append(np.zeros(len(job)), [latency.min(axis=1).max(), least / makespan])
+            ),
             constraints=optimize.LinearConstraint(
                 sparse.hstack([rows, sparse.coo_array(extras)]).tocsc(),
                 np.append(jobs, np.full(others, -np.inf)),
