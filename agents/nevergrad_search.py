@@ -24,7 +24,7 @@ from m3e_env.solver import DEFAULT_SAMPLES
 
 # A family and its settings, chosen on groups that we do not report on.
 _SET_UPS: dict[str, tuple[str, dict[str, Any]]] = {
-    "de": ("DifferentialEvolution", {"F1": 0.5, "F2": 0.5}),
+    "de": ("DifferentialEvolution", {"crossover": 0.1}),
     "cma": ("ParametrizedCMA", {"diagonal": True, "popsize": 60}),
     "pso": ("ConfPSO", {"transform": "identity"}),
     "tbpsa": ("ParametrizedTBPSA", {"initial_popsize": 12}),
