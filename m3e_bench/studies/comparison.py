@@ -1,6 +1,7 @@
 """The studies that compare solvers: all of them, their convergence, and the bandwidth sweep."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def bandwidth(bench: Bench) -> Findings:
     for top, bottom, (platform, sweep) in zip(panels[:2], panels[2:], _SWEEPS.items(), strict=True):
         for label, style in reversed(styles.items()):
             lines = select(records, platform=platform, method=label)
-            look = {"color": style.colour, "marker": style.marker, "markersize": 5}
+            look: dict[str, Any] = {"color": style.colour, "marker": style.marker, "markersize": 5}
             top.plot(sweep, column(lines, "gmacs_per_second"), **look)
             bottom.plot(sweep, 100 * column(lines, "gap_to_bound"), **look)
         top.set_title(f"mix on {platform} ({bench.cost_model} costs)", fontsize=10)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from m3e_bench.records import Case
 from m3e_bench.suites.frozen import frozen_path, read_entries
@@ -49,7 +50,7 @@ def load_suite(
         "group_size": group_size,
         "instances": instances,
     }
-    given = {key: value for key, value in options.items() if value is not None}
+    given: dict[str, Any] = {key: value for key, value in options.items() if value is not None}
     if not isinstance(suite, str | os.PathLike):
         raise InputError(f"a suite is a name, a TOML file or a folder, not {type(suite).__name__}")
     if isinstance(suite, str) and suite in DEFINITIONS:
