@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import signal
 import socket
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -87,10 +89,13 @@ def ray_cluster(address: str) -> Iterator[tuple[Any, int]]:
     ray = import_extra("ray", "ray", "--ray")
     connected = ray.is_initialized()
     if not connected:
+        on_sigterm = signal.getsignal(signal.SIGTERM)
         try:
             ray.init(address=address, log_to_driver=False, logging_level=logging.ERROR)
         except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
             raise InputError(f"cannot join the Ray cluster at {address} ({error})") from error
+        if on_sigterm is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)  # Ray's own handler prints a stack dump
     try:
         yield ray, max(1, int(ray.cluster_resources().get("CPU", 1)))
     finally:
