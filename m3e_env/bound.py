@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from m3e_env.bound_phases import relax_by_phase
 from m3e_env.bound_program import merged_program, pair_costs
 from m3e_env.errors import InputError
 from m3e_env.instance import Instance
@@ -35,6 +36,8 @@ def bound_of(instance: Instance) -> Bound:
         program = merged_program(instance)
         if program is not None:
             value, method = max(value, program.tighten(program.relax()).bound), "linear program"
+            if phases := relax_by_phase(program):
+                value = max(value, phases.bound)
         _bounds[instance] = Bound(value * (1.0 - _ROUNDING), method)
     return _bounds[instance]
 

@@ -81,6 +81,11 @@ class Program:
         """No optimum is above this: jobs never take longer together than one after another."""
         return float(self.job_counts @ self.alone.min(axis=1)) * (1.0 + 1e-9)
 
+    @cached_property
+    def longest(self) -> float:
+        """The longest job, on the fastest core that an optimum could give it."""
+        return float(np.where(self.alone <= self.ceiling, self.latency, np.inf).min(axis=1).max())
+
     def for_every_pair(self, table: Floats) -> Floats:
         """From a table over kinds to one over jobs × cores."""
         return table[np.ix_(self.job_kind, self.core_kind)]
@@ -91,8 +96,7 @@ class Program:
 
     def relax(self, seconds: float = math.inf) -> Relaxation:
         """The program over all mappings. If `seconds` do not suffice, the bound is weak but still holds."""
-        longest = np.where(self.alone <= self.ceiling, self.latency, np.inf).min(axis=1).max()
-        return self._relax_on(Branch(float(longest), self.ceiling), seconds)
+        return self._relax_on(Branch(self.longest, self.ceiling), seconds)
 
     def tighten(self, whole: Relaxation, seconds_left: Callable[[], float] = lambda: math.inf) -> Relaxation:
         """Split the branch with the least bound while that can help, and return the least one."""

@@ -7,15 +7,17 @@ import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver, simulate_batch
 from m3e_env.bound import closed_form
+from m3e_env.bound_phases import relax_by_phase
 from m3e_env.bound_program import Program, merged_program
 from m3e_env.checks import LARGEST_COST
 from m3e_env.list_scheduling import HEURISTICS, heuristic_genome
 from m3e_env.scoring import Floats, Ints
 from magma.annealing import anneal
-from magma.program_seeds import rounded_cores, whole_program_cores
+from magma.program_seeds import phased_genome, rounded_cores, whole_program_cores
 
 _PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
 _NEAR = 1.001  # this near, the whole-number program has nothing to add
+_ROUNDINGS, _JOBS_TO_ROUND = 20, 20_000  # of the phases' solution, and the most jobs in all of them
 _PROGRAM_SHARE = 0.5  # of a budget in seconds
 _DESCENT_END, _EXPLORING_END = 0.1, 0.65  # shares of the budget that the start leaves
 _COLD, _HOTTEST = 3e-6, 5e-3  # temperatures are shares of the best value
@@ -49,20 +51,31 @@ class MagmaPlus(Solver):
             prices = instance.latency / instance.num_cores
         else:
             counter.details["start"] = "linear program"
-            whole = program.relax(_program_seconds(counter))
-            # Where one job decides the bound every price is 0, so speed breaks the tie.
-            prices = program.for_every_pair(whole.prices + 0.1 * program.alone / instance.num_cores)
-            tight = program.tighten(whole, lambda: _program_seconds(counter))
-            _try_cores(counter, rounded_cores(program, tight.shares))
-            if for_makespan:
-                bound = max(bound, tight.bound)
-                if counter.best_value > bound * _NEAR:
-                    no_tolls = np.zeros_like(program.latency)
-                    _try_whole_program(counter, program, counter.best_value, bound, no_tolls)
+            prices, bound = _start_from_programs(counter, rng, program, bound)
         if not for_makespan:
             prices += _start_for_energy(counter, program)
         _improve(counter, rng, prices, bound * _PROVEN)
         counter.proven_optimal = counter.best_value <= bound * _PROVEN
+
+
+def _start_from_programs(
+    counter: SampleCounter, rng: np.random.Generator, program: Program, bound: float
+) -> tuple[Floats, float]:
+    """Try the programs' solutions. Returns each pair's price, and a better bound on the objective."""
+    whole = program.relax(_program_seconds(counter))
+    tight = program.tighten(whole, lambda: _program_seconds(counter))
+    _try_cores(counter, rounded_cores(program, tight.shares))
+    phases = relax_by_phase(program, _program_seconds(counter))
+    if counter.objective == "makespan":
+        bound = max(bound, tight.bound, phases.bound if phases else 0.0)
+    for _ in range(min(_ROUNDINGS, 1 + _JOBS_TO_ROUND // counter.instance.num_jobs)):
+        if phases and counter.best_value > bound * _PROVEN and _program_seconds(counter):
+            cores, priorities = phased_genome(program, phases, rng)
+            counter.score_genomes(cores[None], priorities[None])
+    if counter.objective == "makespan" and counter.best_value > bound * _NEAR:
+        _try_whole_program(counter, program, counter.best_value, bound, np.zeros_like(program.latency))
+    # Where one job decides the bound every price is 0, so speed breaks the tie.
+    return program.for_every_pair(whole.prices + 0.1 * program.alone / len(program.core_kind)), bound
 
 
 def _program_seconds(counter: SampleCounter) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from m3e_env.bound_phases import Phases
 from m3e_env.bound_program import Program, pair_costs
 from m3e_env.scoring import Floats, Ints
 
@@ -52,6 +53,33 @@ def rounded_cores(program: Program, shares: Floats, placed: Ints | None = None) 
         np.arange(counts.size) % num_cores, counts.ravel()
     )
     return cores
+
+
+def phased_genome(program: Program, phases: Phases, rng: np.random.Generator) -> tuple[Ints, Floats]:
+    """A mapping that runs the phases in turn, hungriest first. Divided jobs are rounded at random.
+
+    A phase's own class fills one core after another, so that one of its jobs runs at every moment.
+    """
+    num_kinds = len(program.core_counts)
+    place_of = np.empty(len(program.job_kind), np.int64)
+    for job, count in enumerate(program.job_counts):
+        shares = phases.shares[:, job].clip(0.0).ravel().cumsum()
+        draws = (np.arange(count) + rng.random()) * (shares[-1] / count)
+        place_of[program.job_kind == job] = np.searchsorted(shares[:-1], draws, side="right")
+    phase, kind = np.divmod(place_of, num_kinds)
+    length, leads = program.latency[program.job_kind, kind], phases.classes[program.job_kind, kind] == phase
+    phase[length > 2 * phases.lengths[phase]] = 0  # a job that spans phases must start early
+    order = np.lexsort((-length, ~leads, phase))
+    members = [np.flatnonzero(program.core_kind == each) for each in range(num_kinds)]
+    cores, loads, ends = np.empty_like(order), np.zeros(len(program.core_kind)), phases.lengths.cumsum()
+    for job in order.tolist():
+        choices = members[kind[job]]
+        its_loads = loads[choices]
+        fits = its_loads + 0.5 * length[job] <= ends[phase[job]]
+        best = np.where(fits, its_loads, -1.0).argmax() if leads[job] and fits.any() else its_loads.argmin()
+        cores[job] = choices[best]
+        loads[cores[job]] += length[job]
+    return cores, order.argsort().astype(float)
 
 
 def whole_program_cores(

@@ -8,6 +8,7 @@ import pytest
 from agents import make_solver
 from m3e_env import InputError, Instance, bound_program
 from m3e_env.bound import bound_of, closed_form, lower_bound
+from m3e_env.bound_phases import relax_by_phase
 from tests.optimality.brute_force import extreme_instance, optima, tiny_instance
 from tests.reference import random_instance
 
@@ -49,6 +50,28 @@ def test_counts_the_big_jobs_that_fit():
     # Shared out, 22 jobs need 8.4 cycles. But under 12, seven fast cores hold 14 and seven slow ones 7.
     latency = np.tile([4.0] * 7 + [8.0] * 7, (22, 1))
     assert lower_bound(Instance.from_tables(latency, 0 * latency, 1.0)) == pytest.approx(12.0)
+
+
+def test_sees_that_a_hungry_job_stalls_the_one_beside_it():
+    # Beside the hungry job the other core adds its own load, or idles, which costs more.
+    latency, demand = np.array([2.0] + [1.0] * 38), np.array([1.5] + [0.4] * 38)
+    instance = Instance.from_tables(np.c_[latency, latency], np.c_[demand, demand], 1.0)
+    assert closed_form(instance) == pytest.approx(21.0)
+    assert lower_bound(instance) == pytest.approx(2 * 1.9 + 18)
+
+
+def test_the_phases_never_exceed_the_optimum_where_they_decide_the_bound():
+    decided = 0
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        pairs = np.ix_(np.arange(8), [0, 0, 1])
+        latency, demand = rng.uniform(2, 5, (8, 2))[pairs], np.exp(rng.uniform(-2.5, 0.3, (8, 2)))[pairs]
+        instance = Instance.from_tables(latency, demand, 1.0)
+        program = bound_program.merged_program(instance)
+        by_phase = relax_by_phase(program).bound
+        decided += by_phase > 1.001 * program.relax().bound
+        assert by_phase <= make_solver("exact").solve(instance).makespan * (1 + 1e-12)
+    assert decided >= 10
 
 
 def test_lies_between_the_reference_program_and_the_best_known(shared_data):
