@@ -129,7 +129,8 @@ def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, t
     run((_COLD, _COLD), until=spent + _DESCENT_END * (1.0 - spent))
     # The descent's count also tells how many moves a budget in seconds holds.
     plenty = (counter.samples - samples) / _DESCENT_END / counter.instance.num_jobs / 100
-    hot = min(_COLD + _EXPLORING * plenty**2, _HOTTEST)
+    few = min(100 / counter.instance.num_jobs, 1.0)  # heat costs a little at every job
+    hot = _COLD + min(_EXPLORING * plenty**2, _HOTTEST) * few**2
     run((hot, max(_COLD, hot / 30)), until=spent + _EXPLORING_END * (1.0 - spent))
     run((min(_COLD + _POLISHING * plenty**0.7, hot / 5 + _COLD), _COLD))
 

@@ -56,7 +56,7 @@ def rounded_cores(program: Program, shares: Floats, placed: Ints | None = None) 
 
 
 def phased_genome(program: Program, phases: Phases, rng: np.random.Generator) -> tuple[Ints, Floats]:
-    """A mapping that runs the phases in turn, hungriest first. Divided jobs are rounded at random.
+    """A mapping that runs the phases in turn. Their order varies, and divided jobs are rounded at random.
 
     A phase's own class fills one core after another, so that one of its jobs runs at every moment.
     """
@@ -68,14 +68,26 @@ def phased_genome(program: Program, phases: Phases, rng: np.random.Generator) ->
         place_of[program.job_kind == job] = np.searchsorted(shares[:-1], draws, side="right")
     phase, kind = np.divmod(place_of, num_kinds)
     length, leads = program.latency[program.job_kind, kind], phases.classes[program.job_kind, kind] == phase
-    phase[length > 2 * phases.lengths[phase]] = 0  # a job that spans phases must start early
-    order = np.lexsort((-length, ~leads, phase))
+    # A core cannot wait and then go on, so the phases that leave cores idle are best run last.
+    busy = (phases.shares * program.latency).sum(axis=(1, 2)) / (
+        phases.lengths.clip(0.0) + 1e-9 * program.longest
+    )
+    sequence = (
+        np.argsort(-busy * rng.uniform(0.9, 1.1, len(busy))) if rng.random() < 0.7 else np.arange(len(busy))
+    )
+    spans_phases = length > 2 * phases.lengths[phase]  # such a job must start early
+    turn = np.where(spans_phases, 0, sequence.argsort()[phase])
+    order = np.lexsort((-length, ~leads, turn))
     members = [np.flatnonzero(program.core_kind == each) for each in range(num_kinds)]
-    cores, loads, ends = np.empty_like(order), np.zeros(len(program.core_kind)), phases.lengths.cumsum()
+    cores, loads, ends = (
+        np.empty_like(order),
+        np.zeros(len(program.core_kind)),
+        phases.lengths[sequence].cumsum(),
+    )
     for job in order.tolist():
         choices = members[kind[job]]
         its_loads = loads[choices]
-        fits = its_loads + 0.5 * length[job] <= ends[phase[job]]
+        fits = its_loads + 0.5 * length[job] <= ends[turn[job]]
         best = np.where(fits, its_loads, -1.0).argmax() if leads[job] and fits.any() else its_loads.argmin()
         cores[job] = choices[best]
         loads[cores[job]] += length[job]
