@@ -37,7 +37,7 @@ STUDIES = {
     "flexible": Study(hardware.flexible, 5, 1),
     "group-size": Study(group_size.group_size, 3, 1),
     "ablation": Study(magma_parts.ablation, 10, 3),
-    "warm-start": Study(magma_parts.warm_start, 10, 3),
+    "warm-start": Study(magma_parts.warm_start, 10, 2),
     "methods": Study(comparison.methods, 1, 1),  # the slow ones come last
     "convergence": Study(comparison.convergence, 1, 1),
 }

@@ -1,6 +1,8 @@
 """The studies of MAGMA's own parts: its operators, and the warm start."""
 
-from collections.abc import Mapping
+import dataclasses
+import itertools
+from collections.abc import Iterable, Mapping
 
 from m3e_bench.records import Method, Run
 from m3e_bench.report.figures import draw_convergence
@@ -11,7 +13,9 @@ from m3e_bench.studies.bench import FIRST_SEED, Bench, Findings
 from m3e_bench.studies.summaries import curve_records
 from magma import Magma
 
-SOURCE_SEED = FIRST_SEED - 1  # of the group that a warm start comes from, which no study reports on
+SOURCE_SEEDS = range(
+    FIRST_SEED - 5, FIRST_SEED
+)  # of the groups that warm starts come from: never reported on
 _SETTINGS = (("vision", "S2", 1), ("mix", "S2", 16), ("mix", "S4", 16))
 _OPERATORS = ("gen", "rg", "accel")
 _ABLATIONS = {
@@ -34,17 +38,31 @@ def ablation(bench: Bench) -> Findings:
 
 
 def warm_start(bench: Bench) -> Findings:
+    # A warm start also balances equal cores. The control shows what that is worth without a search.
+    budgets = {"warm start": bench.samples, "warm, from random": _FIRST_GENERATION}
     grids: dict[str, Grid] = {}
     for task, name, rate in _SETTINGS:
-        source = bench.groups(task, name, rate)(SOURCE_SEED)
+        sources = bench.groups(task, name, rate)
         starts = [Method("magma")]
-        # A warm start also balances equal cores. The control shows what that is worth without a search.
-        for label, samples in (("warm start", bench.samples), ("warm, from random", _FIRST_GENERATION)):
+        for (label, samples), seed in itertools.product(budgets.items(), SOURCE_SEEDS):
             search = Magma()
-            search.solve(source, samples)
-            starts.append(Method(label, ["magma"], {"warm_start": search.population}))
-        grids |= _by_setting(bench.run(bench.cases(task, name, [rate]), starts, f"run-{task}-{name}"))
+            search.solve(sources(seed), samples)
+            starts.append(Method(f"{label} #{seed}", ["magma"], {"warm_start": search.population}))
+        run = bench.run(bench.cases(task, name, [rate]), starts, f"run-{task}-{name}")
+        grids |= _by_setting(_sources_pooled(run, budgets))
     return _curves(bench, grids)
+
+
+def _sources_pooled(run: Run, labels: Iterable[str]) -> Run:
+    """One method for each kind of start, whose sources count like a policy's checkpoints."""
+    methods = [Method("magma"), *(Method(label, ["magma"] * len(SOURCE_SEEDS)) for label in labels)]
+    rows = []
+    for row in run.rows:
+        label, _, seed = row.method.partition(" #")
+        rows.append(
+            dataclasses.replace(row, method=label, checkpoint=SOURCE_SEEDS.index(int(seed)) if seed else 0)
+        )
+    return dataclasses.replace(run, methods=methods, rows=rows)
 
 
 def _by_setting(run: Run) -> dict[str, Grid]:

@@ -13,7 +13,7 @@ from m3e_bench.cli import main
 from m3e_bench.runner import load_run
 from m3e_bench.studies.bench import FIRST_SEED
 from m3e_bench.studies.catalogue import STUDIES
-from m3e_bench.studies.magma_parts import SOURCE_SEED
+from m3e_bench.studies.magma_parts import SOURCE_SEEDS
 from m3e_env import Instance, lower_bound
 from m3e_env.workloads import TASKS
 
@@ -93,14 +93,19 @@ def test_the_ablation_switches_operators_off(done):
 
 
 def test_a_warm_start_comes_from_a_group_that_is_not_reported_on(done):
-    source = Instance.build("mix", "S2", bandwidth=16, seed=SOURCE_SEED)
+    source = Instance.build("mix", "S2", bandwidth=16, seed=SOURCE_SEEDS[2])
     run = load_run(done[0] / "warm-start" / "run-mix-S2")
     (case,) = run.cases
     assert case.instance.fingerprint != source.fingerprint
     first = make_solver("magma")
     first.solve(source, 150)
     warm = make_solver("magma", warm_start=first.population).solve(case.instance, 150)
-    assert [row.makespan for row in run.rows if row.method == "warm start"] == [warm.makespan]
+    assert [row.makespan for row in run.rows if row.method == f"warm start #{SOURCE_SEEDS[2]}"] == [
+        warm.makespan
+    ]
+    gaps = sorted(row.makespan / case.bound - 1 for row in run.rows if row.method.startswith("warm start"))
+    pooled = one(done[1]["warm-start"], setting="mix, S2, 16 GB/s", method="warm start", spent=150)
+    assert len(gaps) == 5 and gaps[1] <= pooled["gap_to_bound"] <= gaps[3]
 
 
 def test_convergence_and_a_repeated_study_run_no_search_again(done):

@@ -65,8 +65,8 @@ def test_hard_groups_have_no_deciding_job_and_need_both_compute_and_memory(split
         transfer = instance.latency * instance.demand / instance.bytes_per_cycle
         compute = instance.latency.min(axis=1).sum() / instance.num_cores
         assert instance.cost_model == "traffic"
-        assert np.maximum(instance.latency, transfer).min(axis=1).max() < 0.75 * case.best_known
-        assert min(compute, transfer.min(axis=1).sum()) > 0.4 * case.best_known
+        assert np.maximum(instance.latency, transfer).min(axis=1).max() < 0.6 * case.best_known
+        assert min(compute, transfer.min(axis=1).sum()) > 0.5 * case.best_known
         assert {tenant in HELD_OUT_MODELS for tenant in instance.tenants} == {split == "held-out"}
 
 
