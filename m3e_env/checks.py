@@ -18,6 +18,8 @@ FIRST_TRAINING_SEED = 2**32  # instance seeds below it are kept for evaluation
 
 
 def whole_number(name: str, value: object, low: int = 1, high: int = MAX_SIZE) -> int:
+    if type(value) is int and low <= value <= high:  # the check below is slow, and readers make millions
+        return value
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {_shown(value)}")
     return int(value)

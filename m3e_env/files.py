@@ -61,7 +61,17 @@ def read_document(
     path: PathLike, kind: str, version: int, required: Collection[str], optional: Collection[str] = ()
 ) -> dict[str, Any]:
     """The fields of a file from `write_document`. Unknown fields are refused, never ignored."""
-    content = read_bytes(path)
+    return parse_document(path, read_bytes(path), kind, version, required, optional)
+
+
+def parse_document(
+    path: PathLike,
+    content: str | bytes,
+    kind: str,
+    version: int,
+    required: Collection[str],
+    optional: Collection[str] = (),
+) -> dict[str, Any]:
     try:
         document = json.loads(content)
     except RecursionError as error:

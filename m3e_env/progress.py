@@ -16,7 +16,10 @@ Listener = Callable[[SampleCounter], None]
 def progress_bar() -> Progress:
     """A bar on standard error, whose description is never read as markup."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    return Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    console = Console(stderr=True)
+    return Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal
+    )
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from m3e_bench.cli.inspect import inspect, models
 from m3e_bench.cli.score import score
 from m3e_bench.cli.study import study
 from m3e_bench.cli.terminal import printable
+from m3e_bench.cli.train import train
 
 _INTERRUPTED = 130
 
@@ -22,6 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
+app.command()(train)
 app.command()(evaluate)
 app.command()(study)
 app.command()(score)

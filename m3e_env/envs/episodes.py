@@ -64,6 +64,11 @@ class Episodes:
         no_streams = np.zeros(len(which), np.uint64)
         self._start(which, instance, instance.num_jobs, first_row, _NO_DRAW, no_streams, observations)
 
+    def start_all(self, instance: Instance) -> Observations:
+        observations = self.new_observations()
+        self.start(np.arange(self.count), instance, observations, owner=0)
+        return observations
+
     def start_drawn(
         self, which: Ints, groups: GroupGenerator, seeds: Ints, observations: Observations
     ) -> None:
@@ -192,6 +197,10 @@ class _EpisodeMapping(Mapping):
     def queues(self) -> list[list[int]]:  # type: ignore[override]
         cores, steps, (num_jobs, num_cores) = self._placements
         return Mapping.from_genome(cores[:num_jobs], steps[:num_jobs], num_cores).queues
+
+    @property
+    def num_jobs(self) -> int:
+        return self._placements[2][0]
 
     def __reduce__(self) -> tuple[type, tuple[list[list[int]]]]:
         return Mapping, (self.queues,)

@@ -30,4 +30,4 @@ def render_episode(batch: EpisodeBatch, index: int, mode: str) -> np.ndarray | s
     if mode == "ansi":
         return plots.gantt_text(schedule)
     title = f"{instance.name}: {len(placed)} of {instance.num_jobs} jobs placed"
-    return plots.figure_to_rgb(plots.gantt_figure(schedule, title=title))
+    return plots.figure_to_rgb(plots.gantt_figure(schedule, title=title, instance=instance))

@@ -16,7 +16,7 @@ def actions_for(instance: Instance, mapping: Mapping, layout: Layout) -> list[in
     queues = [iter(queue) for queue in mapping.queues]
     due = np.array([next(queue, -2) for queue in queues])
     episode = Episodes(1, layout)
-    episode.start(np.zeros(1, np.int64), instance, episode.new_observations(), owner=0)
+    episode.start_all(instance)
     actions: list[int] = []
     for step in range(instance.num_jobs):
         offered = episode.slot_jobs(0)

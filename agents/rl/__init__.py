@@ -1,0 +1,1 @@
+"""Reinforcement learning: the policy, its trainers and its checkpoints. Only training needs torch."""

@@ -1,0 +1,62 @@
+"""A run's TensorBoard files. Each baseline is a run of its own there, so it shows as a flat line."""
+
+import dataclasses
+import json
+from pathlib import Path
+
+import numpy as np
+from torch.utils.tensorboard import SummaryWriter
+from torch.utils.tensorboard.summary import hparams
+
+from agents.rl.config import TrainingConfig
+from agents.rl.trainer import Progress
+from m3e_env import Result, simulate
+from m3e_env.plots import figure_to_rgb, gantt_figure
+
+FILES = "tensorboard/*/events.*"
+
+
+class Curves:
+    def __init__(
+        self,
+        folder: Path,
+        config: TrainingConfig,
+        baselines: dict[str, dict[str, float]],
+        resumed_at: int | None,
+    ) -> None:
+        root = folder / "tensorboard"
+        for name, scores in baselines.items():
+            with SummaryWriter(str(root / name), purge_step=0) as writer:
+                for step in (0, config.steps):
+                    _add_scores(writer, scores, step)
+        # What a killed run logged after its last checkpoint is dropped, so each curve stays one line.
+        purge_step = 0 if resumed_at is None else resumed_at + 1
+        self._writer = SummaryWriter(str(root / "agent"), purge_step=purge_step, flush_secs=10)
+        settings = {
+            name: value if isinstance(value, int | float | str) else json.dumps(value)
+            for name, value in dataclasses.asdict(config).items()
+        }
+        for summary in hparams(settings, {f"held_out/{name}": 0.0 for name in baselines["lpt"]}):
+            self._writer._get_file_writer().add_summary(summary, purge_step)
+
+    def add_progress(self, progress: Progress, learning_rate: float, step: int) -> None:
+        if progress.returns:
+            self._writer.add_scalar("train/return", np.mean(progress.returns), step)
+        for name, value in (progress.metrics | {"learning_rate": learning_rate}).items():
+            self._writer.add_scalar(f"train/{name}", value, step)
+
+    def add_evaluation(self, scores: dict[str, float], example: Result, step: int) -> None:
+        _add_scores(self._writer, scores, step)
+        picture = figure_to_rgb(gantt_figure(simulate(example.instance, example.mapping)))
+        self._writer.add_image("held_out/gantt", picture, step, dataformats="HWC")
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+def _add_scores(writer: SummaryWriter, scores: dict[str, float], step: int) -> None:
+    for name, value in scores.items():
+        writer.add_scalar(f"held_out/{name}", value, step)

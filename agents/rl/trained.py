@@ -1,0 +1,32 @@
+"""The solver `policy`: the pretrained weights, or those of a user's training run."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agents.rl.checkpoint import PRETRAINED, Checkpoint, load_checkpoint
+from agents.rl.inference import gumbel_noise, score_pairs
+from agents.rl.rollouts import RolloutSolver
+from m3e_env.envs.episodes import Episodes
+from m3e_env.files import PathLike
+
+
+class TrainedPolicy(RolloutSolver):
+    """One greedy pass, and then sampled rollouts. No search or repair follows."""
+
+    name = "policy"
+
+    def __init__(self, path: PathLike | Checkpoint | None = None) -> None:
+        checkpoint = path if isinstance(path, Checkpoint) else load_checkpoint(path or PRETRAINED)
+        super().__init__(checkpoint.window, checkpoint.order)
+        self.objectives = (checkpoint.objective,)
+        self.fingerprint = checkpoint.fingerprint
+        self.training = checkpoint.training.in_all()
+        self._weights = checkpoint.weights
+
+    def act(
+        self, episodes: Episodes, observations: NDArray[np.float32], rng: np.random.Generator | None
+    ) -> NDArray[np.int64]:
+        logits = score_pairs(self._weights, observations.reshape(-1, *episodes.layout.shape))
+        if rng is not None:
+            logits += gumbel_noise(rng, logits.shape)
+        return logits.argmax(1)

@@ -1,0 +1,71 @@
+"""What a training run needs from an algorithm."""
+
+import abc
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from agents.rl.inference import Weights
+from agents.rl.network import PairScorer
+from m3e_env import InputError
+
+
+class Progress(NamedTuple):
+    steps: int
+    returns: list[float]  # of the episodes that ended
+    metrics: dict[str, float]
+
+
+class Trainer(abc.ABC):
+    scorer: PairScorer
+    module: torch.nn.Module  # everything that is trained: the scorer, and any critic
+    optimizer: torch.optim.Optimizer
+
+    @abc.abstractmethod
+    def advance(self, rng: np.random.Generator, learning_rate: float) -> Progress:
+        """Play some episodes, and learn from them."""
+
+    def state(self) -> Weights:
+        """All that `restore` needs, as plain arrays."""
+        tensors = {f"module/{name}": tensor for name, tensor in self.module.state_dict().items()}
+        for index, moments in self.optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()}
+        return {name: np.array(tensor.cpu().numpy()) for name, tensor in tensors.items()}
+
+    def restore(self, state: Weights) -> None:
+        weights = {}
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        try:
+            for key, array in state.items():
+                part, *place = key.split("/")
+                if part == "module":
+                    weights[place[0]] = torch.tensor(array)
+                else:
+                    moments.setdefault(int(place[0]), {})[place[1]] = torch.tensor(array)
+            self.module.load_state_dict(weights)
+        except (RuntimeError, ValueError, IndexError) as error:
+            raise InputError("its training state does not fit the run's configuration") from error
+        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+
+
+@contextlib.contextmanager
+def private_torch(rng: np.random.Generator, threads: int) -> Iterator[None]:
+    """Seed the global generators that torch and Stable-Baselines3 insist on, and put them back after."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
+    previous_threads = torch.get_num_threads()
+    seed = int(rng.integers(2**32))
+    torch.set_num_threads(threads)
+    try:
+        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+            torch.manual_seed(seed)
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            yield
+    finally:
+        torch.set_num_threads(previous_threads)
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)  # noqa: NPY002

@@ -1,0 +1,116 @@
+"""`m3e train`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from m3e_bench.cli.options import CostsOption, JsonOption, OutOption, OverwriteOption, comma_list
+
+_TUNED = "the algorithm's"
+
+
+def _flag(unit: str, text: str, default: str) -> Any:
+    return Option(metavar=unit, help=text, show_default=default)
+
+
+def train(
+    algo: Annotated[str | None, _flag("NAME", "ppo, a2c, maskable-ppo or group.", "ppo")] = None,
+    workload: Annotated[
+        str | None, _flag("NAMES", "A task, a model or a file. A comma list runs together.", "mix")
+    ] = None,
+    workloads: Annotated[str | None, _flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
+    platform: Annotated[
+        str | None, _flag("NAMES", "S1 to S6 or a TOML file. Each episode draws from a comma list.", "S2")
+    ] = None,
+    bandwidth: Annotated[
+        str | None, _flag("GB/S", "In GB/s; one, or a comma list.", "the platform's")
+    ] = None,
+    cost_model: Annotated[
+        str | None, _flag("NAMES", "maestro, traffic or both.", "maestro on presets, else traffic")
+    ] = None,
+    group_size: Annotated[str | None, _flag("JOBS", "One, or a comma list.", "100 for a task")] = None,
+    costs: CostsOption = None,
+    suite: Annotated[str | None, _flag("NAME", "Draw from this suite's train generator.", "none")] = None,
+    objective: Annotated[str | None, _flag("NAME", "makespan, energy or edp.", "makespan")] = None,
+    window: Annotated[
+        str | None, _flag("JOBS", "Jobs on offer at each step, or all.", "1; 8 for group")
+    ] = None,
+    order: Annotated[str | None, _flag("NAME", "longest, ends or given.", "longest; ends for group")] = None,
+    steps: Annotated[
+        int | None, _flag("STEPS", "Environment steps, one for each job placed.", _TUNED)
+    ] = None,
+    seed: Annotated[int | None, _flag("NUMBER", "The seed of the whole run.", "0")] = None,
+    learning_rate: Annotated[float | None, _flag("RATE", "At the start; it falls to zero.", _TUNED)] = None,
+    width: Annotated[int | None, _flag("UNITS", "The network's hidden units.", "32")] = None,
+    envs: Annotated[int | None, _flag("EPISODES", "Episodes played at once.", _TUNED)] = None,
+    evaluations: Annotated[int | None, _flag("TIMES", "Held-out evaluations in the run.", "20")] = None,
+    eval_instances: Annotated[int | None, _flag("GROUPS", "Held-out groups.", "32")] = None,
+    device: Annotated[str | None, _flag("NAME", "The torch device, such as cpu or cuda.", "cpu")] = None,
+    threads: Annotated[int | None, _flag("THREADS", "CPU threads for torch.", "1")] = None,
+    init_from: Annotated[
+        str | None, _flag("RUN", "Fine-tune a run folder, a checkpoint, or `policy`.", "random weights")
+    ] = None,
+    config: Annotated[
+        Path | None, _flag("FILE", "Settings in TOML, or a run's config.json. Flags override it.", "none")
+    ] = None,
+    out: OutOption = Path("runs/train"),
+    resume: Annotated[
+        bool,
+        Option("--resume", help="Continue the run in --out from its last checkpoint.", show_default="off"),
+    ] = False,
+    overwrite: OverwriteOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a policy, and write it to a run folder with its configuration and TensorBoard curves."""
+    flags = dict(locals())
+    not_settings = ("config", "out", "resume", "overwrite", "as_json")
+    settings = {
+        name: _parsed(name, value)
+        for name, value in flags.items()
+        if value is not None and name not in not_settings
+    }
+
+    from agents.rl import training
+    from m3e_bench.suites import train_generator
+
+    try:
+        summary = training.train(
+            out, config, resume=resume, overwrite=overwrite, suites=train_generator, **settings
+        )
+    except KeyboardInterrupt:
+        print("stopped; add --resume to continue from the last checkpoint", file=sys.stderr)
+        sys.exit(130)
+    print(json.dumps(summary, indent=2) if as_json else _described(summary, out))
+
+
+def _parsed(name: str, value: Any) -> Any:
+    from m3e_env import InputError
+
+    if name == "costs":
+        return str(value)
+    kinds = dict.fromkeys(("workload", "workloads", "platform", "cost_model"), str)
+    kind = (kinds | {"bandwidth": float, "group_size": int, "window": int}).get(name)
+    if kind is None or (name, value) == ("window", "all"):
+        return value
+    try:
+        items = [kind(item) for item in comma_list(value)]
+    except ValueError as error:
+        wanted = "numbers" if kind is float else "whole numbers"
+        raise InputError(f"--{name.replace('_', '-')} takes {wanted}, not {value!r}") from error
+    return items[0] if len(items) == 1 and name != "workloads" else items
+
+
+def _described(summary: dict[str, Any], out: Path) -> str:
+    cost = summary["training"]
+    names = {"policy": "policy, greedy", "magma": "magma, 10,000 samples", "random": "random, 1 sample"}
+    lines = [
+        f"{out}: {cost['algo']}, {cost['steps']:,} steps, {cost['episodes']:,} episodes, {cost['seconds']:.0f} s",
+        f"{summary['objective']} on the {summary['held_out_instances']} held-out groups that chose the checkpoint:",
+    ]
+    for name, scores in summary["held_out"].items():
+        gap = f"{scores['gap_to_bound']:10.1%} above the bound" if "gap_to_bound" in scores else ""
+        lines.append(f"  {names.get(name, name):<24}{scores['over_lpt']:9.4f} × lpt{gap}")
+    return "\n".join(lines)
