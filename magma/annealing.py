@@ -53,7 +53,7 @@ def anneal(
         temperature = counter.best_value * hot * (cold / hot) ** ((spent - began) / (until - began))
         _walk(problem, queues, guide, moves, temperature, counter.best_value, best, scratch, stream)
         lows = np.minimum.accumulate(np.append(counter.best_value, best.values[:moves]))
-        improvements = [(sample, lows[sample]) for sample in np.flatnonzero(np.diff(lows)) + 1]
+        improvements = [(sample, lows[sample]) for sample in (np.flatnonzero(np.diff(lows)) + 1).tolist()]
         counter.charge(moves, (best.cores, best.priorities) if improvements else None, improvements)
 
 

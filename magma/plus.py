@@ -9,7 +9,7 @@ from m3e_env import Instance, SampleCounter, Solver, simulate_batch
 from m3e_env.bound import closed_form
 from m3e_env.bound_phases import relax_by_phase
 from m3e_env.bound_program import Program, merged_program
-from m3e_env.checks import LARGEST_COST
+from m3e_env.checks import LARGEST_COST, SMALLEST_COST
 from m3e_env.list_scheduling import HEURISTICS, heuristic_genome
 from m3e_env.scoring import Floats, Ints
 from magma.annealing import anneal
@@ -46,16 +46,27 @@ class MagmaPlus(Solver):
             if counter.proven_optimal or counter.exhausted:
                 return
 
+        prices = _start_from_tables(counter)
         program = merged_program(instance, by_energy=not for_makespan) if _program_seconds(counter) else None
-        if program is None:
-            prices = instance.latency / instance.num_cores
-        else:
+        if program is not None:
             counter.details["start"] = "linear program"
             prices, bound = _start_from_programs(counter, rng, program, bound)
         if not for_makespan:
             prices += _start_for_energy(counter, program)
         _improve(counter, rng, prices, bound * _PROVEN)
         counter.proven_optimal = counter.best_value <= bound * _PROVEN
+
+
+def _start_from_tables(counter: SampleCounter) -> Floats:
+    """Price each pair at its work plus its traffic, and try `herald` on those prices, which it returns."""
+    instance = counter.instance
+    prices = instance.demand / instance.bytes_per_cycle
+    prices += 1.0 / instance.num_cores
+    prices *= instance.latency
+    priced = Instance(prices.clip(SMALLEST_COST, LARGEST_COST, out=prices), instance.demand, 1.0)
+    cores, priorities = heuristic_genome(priced, "herald")
+    counter.score_genomes(cores[None], priorities[None])
+    return prices
 
 
 def _start_from_programs(

@@ -34,9 +34,9 @@ def rounded_cores(program: Program, shares: Floats, placed: Ints | None = None) 
     left = program.job_counts - counts.sum(axis=1)
     whole = np.floor(shares + 1e-6).astype(np.int64).clip(0)
     work = np.bincount(program.core_kind, loads) + (whole * program.latency).sum(axis=0)
-    for job in np.repeat(np.arange(len(left)), left - whole.sum(axis=1)):
+    for job in np.repeat(np.arange(len(left)), left - whole.sum(axis=1)).tolist():
         finish = (work + program.latency[job]) / program.core_counts
-        kind = np.where(shares[job] > whole[job], finish, np.inf).argmin()
+        kind = int(np.where(shares[job] > whole[job], finish, np.inf).argmin())
         whole[job, kind] += 1
         work[kind] += program.latency[job, kind]
     for kind, lengths in enumerate(program.latency.T):
