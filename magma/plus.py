@@ -12,6 +12,7 @@ from m3e_env.bound_program import Program, merged_program
 from m3e_env.checks import LARGEST_COST, SMALLEST_COST
 from m3e_env.list_scheduling import HEURISTICS, heuristic_genome
 from m3e_env.scoring import Floats, Ints
+from magma.anneal import Anneal
 from magma.annealing import anneal
 from magma.program_seeds import phased_genome, rounded_cores, whole_program_cores
 
@@ -148,6 +149,7 @@ def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, t
 
 @functools.cache
 def _load_everything() -> None:
-    """A search that takes every step: no start is optimal here, and the bound is not met."""
+    """This search loads the heuristics and SciPy, but meets its bound before it anneals."""
     tiny = Instance.from_tables([[2.0, 3.0], [3.0, 5.0], [5.0, 7.0]], [[0.7, 0.9]] * 3, 1.0)
     MagmaPlus().search(tiny, SampleCounter(tiny, samples=30), np.random.default_rng(0))
+    Anneal().warm_up()

@@ -1,6 +1,8 @@
 import ctypes
 import itertools
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -130,6 +132,14 @@ def test_output_of_compiled_libraries_is_kept_off_stdout(capfd):
     ctypes.CDLL(None).fflush(None)
     os.write(1, b"ours")
     assert capfd.readouterr().out == "ours"
+
+
+def test_plus_loads_everything_before_its_clock_starts():
+    script = (
+        "import sys; from magma import annealing, plus; plus.MagmaPlus().warm_up();"
+        "assert annealing._walk.signatures and 'scipy.optimize' in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_plus_meets_its_target_on_the_reference_cases(shared_data):
