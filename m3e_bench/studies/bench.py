@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from m3e_bench.evaluation.methods import choose_methods
 from m3e_bench.records import Case, Method, Run, Scalar
 from m3e_bench.report import write_report
 from m3e_bench.runner import run_benchmark
@@ -45,12 +46,12 @@ class Bench:
     update: bool
     runs: dict[Path, Run] = field(repr=False)  # those of this command, shared by its studies
 
-    def rivals(self, default: Sequence[str]) -> list[str]:
-        """The solvers of a study that compares some."""
+    def rivals(self, default: Sequence[str]) -> list[Method]:
+        """The solvers of a study that compares some. A policy's budget is as in `m3e evaluate`."""
         names = [name for name in self.solvers or default if name not in self.skip]
         if not names:
             raise InputError("--skip leaves no solver to run")
-        return names
+        return choose_methods(names, (), self.samples, None, None)[0]
 
     def groups(
         self, task: str, platform: Platform | str, bandwidth: float | None = None, jobs: int = 100

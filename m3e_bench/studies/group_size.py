@@ -31,8 +31,8 @@ def group_size(bench: Bench) -> Findings:
         for stream in map(streams, seeds)
         for first in range(0, _STREAM, size)
     ]
-    rivals = bench.rivals(("lpt", "magma"))
-    grid = Grid(bench.run(cases, rivals))
+    grid = Grid(bench.run(cases, bench.rivals(("lpt", "magma"))))
+    rivals = [searches.label for searches in grid.methods]
     records = [record for size in _SIZES for record in _records(grid, size, bench.instances)]
 
     styles = {**styles_of(grid), "bound": Style("#222222", "_", "")}
