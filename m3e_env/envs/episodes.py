@@ -202,8 +202,16 @@ class _EpisodeMapping(Mapping):
     def num_jobs(self) -> int:
         return self._placements[2][0]
 
-    def __reduce__(self) -> tuple[type, tuple[list[list[int]]]]:
-        return Mapping, (self.queues,)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        """Each job's core, then the step that placed it, padded with −1 to (2, max_jobs).
+
+        Tianshou stores every `info`. Where a key is missing it pads an array with zeros, but an object with
+        None, which it then refuses as NaN.
+        """
+        cores, steps, (num_jobs, _) = self._placements
+        placed = np.array([cores, steps])
+        placed[:, num_jobs:] = -1
+        return np.asarray(placed, dtype)
 
 
 def _grown(array: np.ndarray, size: int, axis: int) -> np.ndarray:
