@@ -87,7 +87,8 @@ def _find(name: str) -> tuple[Any, Path | None]:
         return own, Path(source) if source else None
     if name.startswith(_NEVERGRAD_PREFIX):
         return _built_in(_NEVERGRAD, name.removeprefix(_NEVERGRAD_PREFIX)), None
-    if os.path.isdir(name):  # noqa: PTH112 (Path.is_dir raises on a name that is too long, and takes "" for ".")
+    # Not Path.is_dir, which raises on a name that is too long, and takes "" for ".".
+    if os.path.isdir(name) or name.endswith(".safetensors"):  # noqa: PTH112
         return _built_in(_POLICY, name), None
     if ":" in name:
         return import_solver(name)

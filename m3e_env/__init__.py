@@ -4,6 +4,7 @@ import gymnasium
 
 from m3e_env.bound import lower_bound
 from m3e_env.costs import Cost
+from m3e_env.costs.measured import read_costs
 from m3e_env.counter import SampleCounter
 from m3e_env.envs.single import M3EEnv
 from m3e_env.envs.vector import M3EVectorEnv
@@ -11,7 +12,7 @@ from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
 from m3e_env.errors import InputError
 from m3e_env.instance import Instance
 from m3e_env.mapping import Mapping
-from m3e_env.platform import Core, Platform
+from m3e_env.platform import Core, EnergyConstants, Platform
 from m3e_env.simulator import Schedule, simulate, simulate_batch
 from m3e_env.solver import Result, Solver
 from m3e_env.workloads import Layer, Workload, load_model, read_workload
@@ -22,6 +23,7 @@ __all__ = [
     "Core",
     "Cost",
     "CountedEnv",
+    "EnergyConstants",
     "InputError",
     "Instance",
     "Layer",
@@ -37,6 +39,7 @@ __all__ = [
     "Workload",
     "load_model",
     "lower_bound",
+    "read_costs",
     "read_workload",
     "simulate",
     "simulate_batch",

@@ -1,6 +1,7 @@
 """The project's limits, and the checks that hold single arguments to them."""
 
 import numbers
+from typing import Any
 
 from m3e_env.errors import InputError
 
@@ -25,13 +26,10 @@ def whole_number(name: str, value: object, low: int = 1, high: int = MAX_SIZE) -
     return int(value)
 
 
-def positive_number(name: str, value: object, *, or_zero: bool = False) -> float:
+def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
     low = 0.0 if or_zero else SMALLEST_COST
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float | numbers.Real)
-        or not (low <= value <= LARGEST_COST)
-    ):
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not is_number or not low <= value <= LARGEST_COST:
         raise InputError(f"{name} must be a number from {low:g} to {LARGEST_COST:g}, not {_shown(value)}")
     return float(value)
 

@@ -30,7 +30,7 @@ def kernel(function: Function) -> Function:
     assert isinstance(function, types.FunctionType)
     # numba notices changes to a kernel's own file only, so the cache's name covers those that it calls.
     function.__qualname__ += "_" + _source_digest(function)
-    options = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
     try:
         return cast(Function, numba.jit(nopython=True, cache=True, **options)(function))
     except RuntimeError:  # neither the package's folder nor the user's cache folder is writable

@@ -133,7 +133,7 @@ def _sort_by_bucket(priorities: Floats, space: SortSpace) -> None:
         bucket_of[job] = np.int32((priorities[job] - low) * buckets_per_unit)
     for job in range(jobs):
         starts[np.uint64(bucket_of[job])] += 1
-    total = 0
+    total = np.uint32(0)
     for bucket in range(len(starts)):
         count = starts[bucket]
         starts[bucket] = total

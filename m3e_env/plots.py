@@ -70,7 +70,7 @@ def save_figure(figure: "Figure", path: PathLike) -> None:
     if suffix not in _UNDATED:
         raise unknown_name(f"picture format in {path}:", suffix, _UNDATED)
     content = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "m3e"}):
+    with matplotlib.rc_context({"svg.hashsalt": "m3e", "pdf.fonttype": 42}):
         figure.savefig(content, format=suffix, metadata=_UNDATED[suffix])
     write_atomic(path, content.getvalue())
 

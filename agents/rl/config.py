@@ -28,7 +28,7 @@ CONDITION_KEYS = (
 ALGORITHMS: dict[str, dict[str, Any]] = {
     "ppo": {},
     "maskable-ppo": {},
-    "a2c": {"envs": 256, "rollout_steps": 5, "learning_rate": 3e-3},
+    "a2c": {"envs": 64, "rollout_steps": 25, "learning_rate": 5e-3, "entropy": 0.01, "gae_lambda": 1.0},
     "group": {
         "learning_rate": 8e-3,
         "batch_size": 640,
@@ -60,11 +60,11 @@ class TrainingConfig:
     learning_rate: float = 3e-3
     envs: int = 128
     rollout_steps: int = 100
-    batch_size: int = 1600
-    epochs: int = 3
+    batch_size: int = 800
+    epochs: int = 2
     clip: float = 0.2
     entropy: float = 0.0
-    gae_lambda: float = 0.9
+    gae_lambda: float = 0.97
     group_rollouts: int = 8
     evaluations: int = 20
     eval_instances: int = 32

@@ -27,7 +27,7 @@ class RolloutSolver(Solver):
         self, window: int | None, order: str, max_jobs: int | None = None, max_cores: int | None = None
     ) -> None:
         given = {"max_jobs": max_jobs, "max_cores": max_cores}
-        self._padding = {name: size for name, size in given.items() if size is not None}
+        self._padding: dict[str, Any] = {name: size for name, size in given.items() if size is not None}
         dataclasses.replace(Layout(window, order, 1, 1), **self._padding)
         self.window, self.order = window, order
 

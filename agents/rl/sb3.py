@@ -102,6 +102,10 @@ class _PairNetworks(nn.Module):
 
 
 class _PairMixin:
+    mlp_extractor: Any
+    action_net: Any
+    value_net: Any
+
     def __init__(
         self: Any, *arguments: Any, max_cores: int | None = None, width: int = 32, **keywords: Any
     ) -> None:

@@ -31,7 +31,7 @@ class SB3Trainer(Trainer):
         size = 8 * rollout * int(np.prod(env.batched.observation_shape))
         check_memory("one update's rollouts", size, "lower envs, rollout_steps or window")
         self._learning_rate = config.learning_rate
-        self._steps = min(_STEPS_AN_ADVANCE, max(1, config.steps // config.evaluations))
+        self._steps = min(_STEPS_AN_ADVANCE, max(1, config.steps // (10 * config.evaluations)))
         self._started = False
         settings: dict[str, Any] = {
             "learning_rate": lambda _: self._learning_rate,
@@ -47,9 +47,6 @@ class SB3Trainer(Trainer):
         if config.algo == "a2c":
             self._model = A2C(PairPolicy, env, use_rms_prop=False, **settings)
         else:
-            algorithm, policy = (
-                (PPO, PairPolicy) if config.algo == "ppo" else (MaskablePPO, MaskablePairPolicy)
-            )
             settings |= {
                 "batch_size": config.batch_size,
                 "n_epochs": config.epochs,
@@ -57,7 +54,10 @@ class SB3Trainer(Trainer):
             }
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "You have specified a mini-batch size")
-                self._model = algorithm(policy, env, **settings)
+                if config.algo == "ppo":
+                    self._model = PPO(PairPolicy, env, **settings)
+                else:
+                    self._model = MaskablePPO(MaskablePairPolicy, env, **settings)
         self._model.set_logger(Logger(None, []))
         self.module, self.optimizer = self._model.policy, self._model.policy.optimizer
         self.scorer = self._model.policy.mlp_extractor.scorer

@@ -107,8 +107,8 @@ def _described(summary: dict[str, Any], out: Path) -> str:
     cost = summary["training"]
     names = {"policy": "policy, greedy", "magma": "magma, 10,000 samples", "random": "random, 1 sample"}
     lines = [
-        f"{out}: {cost['algo']}, {cost['steps']:,} steps, {cost['episodes']:,} episodes, {cost['seconds']:.0f} s",
-        f"{summary['objective']} on the {summary['held_out_instances']} held-out groups that chose the checkpoint:",
+        "{}: {algo}, {steps:,} steps, {episodes:,} episodes, {seconds:.0f} s".format(out, **cost),
+        "{objective} on the {held_out_instances} held-out groups that chose the policy:".format(**summary),
     ]
     for name, scores in summary["held_out"].items():
         gap = f"{scores['gap_to_bound']:10.1%} above the bound" if "gap_to_bound" in scores else ""

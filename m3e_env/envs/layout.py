@@ -45,7 +45,7 @@ class Layout:
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def observation_space(self) -> spaces.Box:
+    def observation_space(self) -> spaces.Space:
         return spaces.Box(-FEATURE_LIMIT, FEATURE_LIMIT, (self.size,), np.float32)
 
     def action_space(self) -> spaces.Discrete:

@@ -24,9 +24,9 @@ def actions_for(instance: Instance, mapping: Mapping, layout: Layout) -> list[in
         if not len(ready):
             job, core = offered[0], core_of[offered[0]]
             raise InputError(
-                f"window={layout.window} with order={layout.order!r} cannot reach this mapping: at step {step} "
-                f"job {job} is on offer, but core {core} must first run job {due[core]}, and no job on offer "
-                "is next in its queue; use window=None"
+                f"window={layout.window} with order={layout.order!r} cannot reach this mapping: at step "
+                f"{step} job {job} is on offer, but core {core} must first run job {due[core]}, and no job "
+                "on offer is next in its queue; use window=None"
             )
         core = core_of[offered[ready[0]]]
         due[core] = next(queues[core], -2)

@@ -78,7 +78,7 @@ class M3EVectorEnv(VectorEnv):
         which = np.flatnonzero(mask)
         seeds = self._seeds(seed)
         observations = self._batch.observe()
-        self._batch.reset(which, observations, [seeds[index] for index in which], options)
+        self._batch.reset(which, observations, [seeds[index] for index in which.tolist()], options)
         self._started = True
         self._awaiting_reset = np.flatnonzero(self._batch.finished)
         return observations, self._running_info(mask)
@@ -88,7 +88,8 @@ class M3EVectorEnv(VectorEnv):
             raise gymnasium.error.ResetNeeded("no episode is running; call reset() before step()")
         if len(self._awaiting_reset) and self.autoreset_mode == AutoresetMode.DISABLED:
             raise gymnasium.error.ResetNeeded(
-                f"environment {self._awaiting_reset[0]} has ended; call reset(options={{'reset_mask': ended}})"
+                f"environment {self._awaiting_reset[0]} has ended, and autoreset is disabled; "
+                "call reset(options={'reset_mask': terminated})"
             )
         if self._pool is None and self._threads > 1:
             self._pool = ThreadPoolExecutor(self._threads - 1)
