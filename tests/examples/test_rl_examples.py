@@ -1,0 +1,83 @@
+import pickle
+import runpy
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+from m3e_env import Mapping
+from m3e_env.envs.batch import NO_SEED, EpisodeBatch
+
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "rl"
+
+
+@pytest.fixture
+def run_example(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES)
+    threads = torch.get_num_threads()
+    with torch.random.fork_rng():
+        yield lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture
+def played_seeds(monkeypatch):
+    seeds, reset = set(), EpisodeBatch.reset
+
+    def recording_reset(self, which, *arguments, **keywords):
+        reset(self, which, *arguments, **keywords)
+        seeds.update(self.instance_seeds[which].tolist())
+
+    monkeypatch.setattr(EpisodeBatch, "reset", recording_reset)
+    return seeds
+
+
+def printed_makespans(capsys):
+    rows = capsys.readouterr().out.split("/ magma\n")[1].replace(",", "").splitlines()
+    return {(name, int(samples)): float(cycles) for name, samples, cycles, _ in map(str.split, rows)}
+
+
+@pytest.mark.parametrize(
+    ("name", "library"),
+    [
+        ("sb3_ppo", "stable_baselines3"),
+        ("sb3_maskable_ppo", "sb3_contrib"),
+        ("single_file_ppo", "torch"),
+        ("torchrl_ppo", "torchrl"),
+        ("tianshou_dqn", "tianshou"),
+    ],
+)
+def test_an_example_learns_from_training_seeds_alone(name, library, run_example, played_seeds, capsys):
+    pytest.importorskip(library, reason="`make integrations` runs it")
+    run_example(name)
+    makespans = printed_makespans(capsys)
+    assert makespans["trained", 1] < 1.2 * makespans["magma", 10_000] < makespans["random", 16]
+    assert len(played_seeds) > 100
+    assert min(played_seeds) >= 2**32
+
+
+def test_the_one_instance_learner_plays_only_the_instance_it_is_given(run_example, played_seeds, capsys):
+    run_example("learn_one_instance")
+    makespans = printed_makespans(capsys)
+    assert makespans["trained", 200] < 1.2 * makespans["magma", 10_000] < makespans["random", 200]
+    assert played_seeds == {NO_SEED}
+
+
+@pytest.mark.parametrize(
+    ("trained", "untrained", "rival"),
+    [(1e15, 1e16, "random"), (1.0, 1.0, "untrained"), (np.nan, 1.0, "random")],
+)
+def test_the_comparison_fails_a_policy_that_has_not_learned(trained, untrained, rival, run_example):
+    with pytest.raises(SystemExit, match=f"does not beat {rival}"):
+        run_example("comparison")["compare"]({1: trained}, {1: untrained}, range(1))
+
+
+def test_the_last_mapping_is_an_array_of_fixed_shape_for_tianshou():
+    env = gymnasium.make("m3e_env:M3E-v0", group_size=3, max_jobs=5)
+    env.reset(seed=0)
+    mapping = [env.step(core)[-1] for core in (2, 0, 2)][-1]["mapping"]
+    cores, steps = np.asarray(pickle.loads(pickle.dumps(mapping)))  # as it comes from a subprocess
+    assert Mapping.from_genome(cores[:3], steps[:3], 4) == mapping
+    assert cores[3:].tolist() == steps[3:].tolist() == [-1, -1]
