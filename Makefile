@@ -1,0 +1,32 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
+SETTING := --workload mix --platform S2 --bandwidth 1
+
+.PHONY: demo test lint integrations
+
+# Train a small PPO agent, then compare it with MAGMA and the heuristics on groups that it never saw.
+demo: $(VENV)/.core
+	$(BIN)/python train.py --algo ppo $(SETTING) --steps 1000000 --evaluations 10 --out $(DEMO)/ppo
+	$(BIN)/python evaluate.py $(SETTING) --instances 10 --solvers fcfs,lpt,random,magma,magma-plus \
+		--policy my-ppo=$(DEMO)/ppo,pretrained=policy --out $(DEMO)/compare
+
+test: $(VENV)/.dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
+	touch $@ $(VENV)/.core

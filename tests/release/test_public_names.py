@@ -1,0 +1,94 @@
+"""A program written against a release keeps working, so every line of public.txt must stay true.
+
+To release more names: python -m tests.release.test_public_names > tests/release/public.txt
+A parameter is pinned with its default, and with its place unless it is keyword-only.
+"""
+
+import dataclasses
+import importlib
+import inspect
+from pathlib import Path
+
+import gymnasium
+import typer.main
+
+from agents import solver_names
+from m3e_bench.cli import app
+from m3e_env import M3EEnv
+from m3e_env.envs.batch import EpisodeBatch
+from m3e_env.workloads import MODELS, TASKS
+
+MODULES = {  # and their public names, where those are not their `__all__`
+    "m3e_env": None,
+    "m3e_env.analysis": ["explain", "write_jobs_csv"],
+    "m3e_env.bound": ["bound_of"],
+    "m3e_env.plots": ["gantt_figure", "save_figure"],
+    "magma": None,
+    "agents": None,
+    "agents.rl.sb3": None,
+    "agents.rl.training": None,
+    "m3e_bench.records": ["Case", "Method", "Row", "Run"],
+    "m3e_bench.report": ["write_report"],
+    "m3e_bench.report.statistics": ["ranking"],
+    "m3e_bench.runner": ["load_run", "run_benchmark"],
+    "m3e_bench.suites": None,
+}
+
+
+def parameters(name, function):
+    yield name
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name != "self":
+            where = f"{place}: " if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
+            yield f"{name}({where}{parameter.replace(annotation=parameter.empty)})"
+
+
+def members(name, thing):
+    if not inspect.isclass(thing):
+        yield from parameters(name, thing)
+        return
+    yield from parameters(name, thing.__init__ if inspect.isfunction(thing.__init__) else lambda: None)
+    if dataclasses.is_dataclass(thing):
+        yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
+    for member in vars(thing):
+        if not member.startswith("_"):
+            value = getattr(thing, member)
+            yield from (
+                parameters(f"{name}.{member}", value)
+                if inspect.isroutine(value) and callable(value)
+                else [f"{name}.{member}"]
+            )
+
+
+def surface():
+    for path, names in MODULES.items():
+        module = importlib.import_module(path)
+        for name in names or module.__all__:
+            yield from members(f"{path}.{name}", getattr(module, name))
+    yield from (f"environment {name}" for name in gymnasium.registry if name.startswith("M3E"))
+    yield from (f"M3E-v0({name}={value!r})" for name, value in EpisodeBatch.__init__.__kwdefaults__.items())
+    yield f"M3E-v0 features {' '.join(M3EEnv.feature_names)}"
+    yield from (f"solver {name}" for name in solver_names())
+    yield from (f"workload {name}" for name in (*TASKS, *MODELS))
+    for name, command in typer.main.get_command(app).commands.items():
+        yield from (f"m3e {name} {flag}" for parameter in command.params for flag in parameter.opts)
+
+
+def test_every_released_name_signature_and_flag_still_stands():
+    released = set(Path(__file__).with_name("public.txt").read_text().splitlines())
+    assert "m3e_env.simulate_batch(objective='makespan')" in released
+    assert sorted(released - set(surface())) == []
+
+
+def test_every_flag_has_help_and_shows_a_default():
+    for command in typer.main.get_command(app).commands.values():
+        context = typer.Context(command)
+        for parameter in command.params:
+            if parameter.param_type_name == "option":
+                shown = parameter.get_help_record(context)[1]
+                assert parameter.help, parameter.opts
+                assert "default" in shown or "required" in shown, parameter.opts
+
+
+if __name__ == "__main__":
+    print("\n".join(dict.fromkeys(surface())))
