@@ -52,6 +52,11 @@ def register_solver(name: str, solver: OwnSolver) -> None:
     _registered[name] = checked_solver(name, solver)
 
 
+def is_registered(name: str) -> bool:
+    """Whether `register_solver` gave this name, which another process therefore does not know."""
+    return name in _registered
+
+
 def make_solver(name: PathLike, /, **options: Any) -> Solver:
     """A new solver. `options` go to its constructor.
 

@@ -50,7 +50,7 @@ class Method:
         names = self.solvers if isinstance(self.solvers, list | tuple) else [self.solvers]
         if not all(isinstance(name, str | os.PathLike) for name in names):
             raise InputError(f"{self.label}: give solvers by name; register_solver gives yours one")
-        object.__setattr__(self, "solvers", tuple(map(os.fspath, names)) or (self.label,))
+        object.__setattr__(self, "solvers", tuple(os.fspath(name) for name in names) or (self.label,))
         if not isinstance(self.options, dict):
             raise InputError(f"{self.label}: options must be a table of names and values")
         if self.samples is not None:

@@ -49,7 +49,7 @@ def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
         raise InputError(f"{name} supports the objective {' or '.join(solver.objectives)}, not {objective}")
     source: Path | None = registry.solver_source(name)
     source_key = file_key(source) if source and source.is_file() else None
-    registered = name in registry._registered
+    registered = registry.is_registered(name)
     imported = source_key is not None and not registered
     try:
         packed = cloudpickle.dumps(options if imported else solver)
