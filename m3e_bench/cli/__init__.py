@@ -11,8 +11,8 @@ from m3e_bench.cli.evaluate import evaluate
 from m3e_bench.cli.inspect import inspect, models
 from m3e_bench.cli.score import score
 from m3e_bench.cli.study import study
-from m3e_bench.cli.terminal import printable
 from m3e_bench.cli.train import train
+from m3e_bench.plain_text import printable
 
 _INTERRUPTED = 130
 

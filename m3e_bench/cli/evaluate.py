@@ -22,7 +22,7 @@ from m3e_bench.cli.options import (
     WorkloadOption,
     comma_list,
 )
-from m3e_bench.cli.terminal import printable
+from m3e_bench.plain_text import printable
 
 if TYPE_CHECKING:
     from m3e_bench.records import Run

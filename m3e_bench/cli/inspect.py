@@ -16,7 +16,7 @@ from m3e_bench.cli.options import (
     WorkloadOption,
     comma_list,
 )
-from m3e_bench.cli.terminal import format_table, printable
+from m3e_bench.plain_text import format_table, printable
 
 if TYPE_CHECKING:
     from m3e_env.instance import Instance

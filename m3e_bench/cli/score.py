@@ -17,7 +17,7 @@ from m3e_bench.cli.options import (
     WorkloadOption,
     comma_list,
 )
-from m3e_bench.cli.terminal import printable
+from m3e_bench.plain_text import printable
 
 
 def score(

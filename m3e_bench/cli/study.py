@@ -16,7 +16,7 @@ from m3e_bench.cli.options import (
     WorkersOption,
     comma_list,
 )
-from m3e_bench.cli.terminal import printable
+from m3e_bench.plain_text import printable
 
 _OWN = "the study's own"
 

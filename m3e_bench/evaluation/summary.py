@@ -6,8 +6,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from m3e_bench.cli.terminal import format_table, printable
 from m3e_bench.evaluation.files import Best, best_of_each_case
+from m3e_bench.plain_text import format_table, printable
 from m3e_bench.records import Case, Row, Run
 from m3e_bench.report.designs import compare_designs
 from m3e_bench.report.grid import Grid

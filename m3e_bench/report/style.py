@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from m3e_bench.report.text import duration, printable
+from m3e_bench.plain_text import printable
+from m3e_bench.report.text import duration
 
 _MAGMA_COLOUR = "#d1361f"
 _COLOURS = (

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
+from m3e_bench.plain_text import printable
 from m3e_bench.report.bootstrap import Estimate
 
 NOTHING = "–"
@@ -27,13 +28,6 @@ _LATEX = {
     "‡": r"$\ddagger$",
     NOTHING: "--",
 }
-
-
-def printable(text: str) -> str:
-    """One line, with control characters spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def latex(text: str) -> str:

@@ -1,10 +1,12 @@
-"""Printing to a terminal, where users' text is never markup or a control code."""
+"""Plain lines and tables, in which users' text is never markup or a control code."""
 
 from collections.abc import Sequence
 
 
 def printable(text: str) -> str:
     """One line, with control characters spelled out."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
