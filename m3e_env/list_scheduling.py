@@ -47,11 +47,18 @@ def heuristic_genome(instance: Instance, name: str) -> tuple[Ints, Floats]:
     if core_choice != _ROUND_ROBIN:
         even_share = float(length.sum()) / num_cores
         _choose_cores(instance.latency, order, core_choice, even_share, np.zeros(num_cores), cores)
-    if name == "ai-mt":
-        order = _hungry_beside_light(instance, cores)
-    priorities = np.empty(jobs)
-    priorities[order] = (np.arange(jobs) + 0.5) / jobs
-    return cores, priorities
+    return cores, turn_taking_priorities(instance, cores) if name == "ai-mt" else _priorities_of(order)
+
+
+def turn_taking_priorities(instance: Instance, cores: Ints) -> Floats:
+    """The order of `ai-mt`, for any valid choice of cores."""
+    return _priorities_of(_hungry_beside_light(instance, cores))
+
+
+def _priorities_of(order: Ints) -> Floats:
+    priorities = np.empty(len(order))
+    priorities[order] = (np.arange(len(order)) + 0.5) / len(order)
+    return priorities
 
 
 @kernel

@@ -10,7 +10,7 @@ from m3e_env.bound import closed_form
 from m3e_env.bound_phases import relax_by_phase
 from m3e_env.bound_program import Program, merged_program
 from m3e_env.checks import LARGEST_COST, SMALLEST_COST
-from m3e_env.list_scheduling import HEURISTICS, heuristic_genome
+from m3e_env.list_scheduling import HEURISTICS, heuristic_genome, turn_taking_priorities
 from m3e_env.scoring import Floats, Ints
 from magma.anneal import Anneal
 from magma.annealing import anneal
@@ -98,12 +98,9 @@ def _program_seconds(counter: SampleCounter) -> float:
 
 
 def _try_cores(counter: SampleCounter, cores: Ints) -> None:
-    """Score a choice of cores, in the order that `ai-mt` gives when no other core is of use."""
+    """Score a choice of cores, in an order in which the bandwidth-hungry jobs take turns."""
     if not counter.exhausted:
-        instance = counter.instance
-        latency = np.where(cores[:, None] == np.arange(instance.num_cores), instance.latency, LARGEST_COST)
-        pinned = Instance(latency, instance.demand, instance.bytes_per_cycle)
-        counter.score_genomes(cores[None], heuristic_genome(pinned, "ai-mt")[1][None])
+        counter.score_genomes(cores[None], turn_taking_priorities(counter.instance, cores)[None])
 
 
 def _try_whole_program(
