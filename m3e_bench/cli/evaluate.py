@@ -107,7 +107,7 @@ def evaluate(
     as_json: JsonOption = False,
 ) -> None:
     """Compare solvers, policies or designs. A run that was stopped resumes, and methods can be added."""
-    from m3e_bench.evaluation.cases import Selection, subset
+    from m3e_bench.evaluation.cases import Selection, missing_kinds, subset
     from m3e_bench.evaluation.files import write_files
     from m3e_bench.evaluation.methods import choose_methods
     from m3e_bench.evaluation.summary import summary_data, summary_text
@@ -146,7 +146,7 @@ def evaluate(
         timeout=timeout,
         overwrite=overwrite,
         update=update,
-        notes=notes + policy_notes,
+        notes=notes + missing_kinds(chosen.cases, cases) + policy_notes,
         write_more=write_files,
     )
     if as_json:

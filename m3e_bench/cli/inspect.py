@@ -10,6 +10,7 @@ from m3e_bench.cli.options import (
     BandwidthOption,
     CostModelOption,
     CostsOption,
+    GroupSeedOption,
     GroupSizeOption,
     JsonOption,
     PlatformOption,
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from m3e_env.instance import Instance
     from m3e_env.platform import Platform
 
-_SeedOption = Annotated[int, Option(metavar="NUMBER", help="Which group of jobs to draw.")]
 _TemplateOption = Annotated[
     Path | None,
     Option(metavar="FILE", help="Also write the table as a CSV that --costs reads.", show_default="none"),
@@ -51,7 +51,7 @@ def models(as_json: JsonOption = False) -> None:
             }
         )
     if as_json:
-        print(json.dumps(listed, indent=2))
+        print(json.dumps({"format": "m3e-models", "version": 1, "models": listed}, indent=2))
         return
     rows = [
         [
@@ -75,30 +75,23 @@ def inspect(
     bandwidth: BandwidthOption = None,
     cost_model: CostModelOption = None,
     group_size: GroupSizeOption = None,
-    seed: _SeedOption = 0,
+    seed: GroupSeedOption = 0,
     costs: CostsOption = None,
     template: _TemplateOption = None,
     overwrite: _ReplaceOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show each job's latency and bandwidth demand on each type of core."""
-    from m3e_env.costs.measured import read_costs, write_costs
+    from m3e_bench.evaluation.cases import one_instance
+    from m3e_env.costs.measured import write_costs
     from m3e_env.errors import InputError, notify
-    from m3e_env.instance import Instance
     from m3e_env.platform_file import resolve_platform
 
     if template is not None and template.exists() and not overwrite:
         raise InputError(f"{template}: already exists; choose another name, or pass --overwrite")
-    if costs is not None and ((workload, cost_model, group_size) != (None, None, None) or seed):
-        raise InputError(
-            "--costs gives the jobs, so leave out --workload, --cost-model, --group-size and --seed"
-        )
     chip = resolve_platform(platform, bandwidth)
-    if costs is not None:
-        instance = read_costs(costs, chip)
-    else:
-        spec = comma_list("mix" if workload is None else workload)
-        instance = Instance.build(spec, chip, cost_model=cost_model, group_size=group_size, seed=seed)
+    names = None if workload is None else comma_list(workload)
+    instance = one_instance(names, chip, cost_model, group_size, seed, costs)
     if template is not None:
         write_costs(template, instance, chip)
         notify(f"wrote {printable(str(template))}; put in your measurements and pass it as --costs")
@@ -129,6 +122,8 @@ def _as_data(instance: "Instance", platform: "Platform", types: list[list[int]])
         for job in range(instance.num_jobs)
     ]
     return {
+        "format": "m3e-inspection",
+        "version": 1,
         "name": instance.name,
         "platform": platform.name,
         "cost_model": instance.cost_model,

@@ -31,6 +31,7 @@ GroupSizeOption = Annotated[
         show_default="100 for a task; every layer of a model or file",
     ),
 ]
+GroupSeedOption = Annotated[int, Option(metavar="NUMBER", help="Which group of jobs to draw.")]
 CostsOption = Annotated[
     Path | None,
     Option(

@@ -5,12 +5,13 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from m3e_bench.cli.options import (
     BandwidthOption,
     CostModelOption,
     CostsOption,
+    GroupSeedOption,
     GroupSizeOption,
     JsonOption,
     PlatformOption,
@@ -27,30 +28,21 @@ def score(
     bandwidth: BandwidthOption = None,
     cost_model: CostModelOption = None,
     group_size: GroupSizeOption = None,
-    seed: Annotated[int, Option(metavar="NUMBER", help="Which group of jobs to draw.")] = 0,
+    seed: GroupSeedOption = 0,
     costs: CostsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Simulate a mapping, and say where its time goes."""
+    from m3e_bench.evaluation.cases import one_instance
     from m3e_bench.evaluation.summary import explanation_text
-    from m3e_env import InputError, Instance, Mapping, simulate
+    from m3e_env import Mapping, lower_bound, simulate
     from m3e_env.analysis import explain
-    from m3e_env.bound import lower_bound
-    from m3e_env.costs.measured import read_costs
     from m3e_env.files import errors_at
+    from m3e_env.platform_file import resolve_platform
 
     queues = Mapping.load(mapping)
-    if costs is None:
-        spec = comma_list("mix" if workload is None else workload)
-        instance = Instance.build(
-            spec, platform, bandwidth=bandwidth, cost_model=cost_model, group_size=group_size, seed=seed
-        )
-    elif (workload, cost_model, group_size, seed) == (None, None, None, 0):
-        instance = read_costs(costs, platform, bandwidth=bandwidth)
-    else:
-        raise InputError(
-            "--costs gives the jobs, so leave out --workload, --cost-model, --group-size and --seed"
-        )
+    names = None if workload is None else comma_list(workload)
+    instance = one_instance(names, resolve_platform(platform, bandwidth), cost_model, group_size, seed, costs)
     with errors_at(mapping):
         schedule = simulate(instance, queues)
     bound = lower_bound(instance)

@@ -9,7 +9,7 @@ from m3e_bench.records import Case
 from m3e_bench.suites import Suite, load_suite
 from m3e_bench.suites.frozen import labels_of
 from m3e_bench.suites.own import grid_cases
-from m3e_env import InputError
+from m3e_env import InputError, Instance, Platform
 from m3e_env.checks import positive_number, whole_number
 from m3e_env.costs.measured import read_costs
 from m3e_env.platform_file import resolve_platform
@@ -17,6 +17,7 @@ from m3e_env.solver import DEFAULT_SAMPLES
 
 _SOLVERS = ("fcfs", "lpt", "magma", "magma-plus")
 _WORKLOAD, _PLATFORM = "mix", "S2"
+_MOST_KINDS = 12
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,7 @@ class Selection:
         instances = 1 if self.instances is None else self.instances
         workloads = [list(self.workload or [_WORKLOAD])]
         cases = grid_cases("", workloads, platforms, bandwidths, self.cost_model, self.group_size, instances)
-        if len(cases) < instances * len(platforms) * len(bandwidths or [None]):
+        if len(cases) < instances * len(platforms) * len(set(bandwidths or [None])):
             raise InputError("this workload is one instance; add --group-size to draw --instances from it")
         return cases
 
@@ -71,6 +72,25 @@ class Selection:
         for name in names:
             if getattr(self, name) is not None:
                 raise InputError(f"{reason}, so leave out --{name.replace('_', '-')}")
+
+
+def one_instance(
+    workload: Sequence[str] | None,
+    platform: Platform,
+    cost_model: str | None,
+    group_size: int | None,
+    seed: int,
+    costs: Path | None,
+) -> Instance:
+    """For the commands that take a single instance."""
+    if costs is None:
+        spec = [_WORKLOAD] if workload is None else list(workload)
+        return Instance.build(spec, platform, cost_model=cost_model, group_size=group_size, seed=seed)
+    if (workload, cost_model, group_size, seed) != (None, None, None, 0):
+        raise InputError(
+            "--costs gives the jobs, so leave out --workload, --cost-model, --group-size and --seed"
+        )
+    return read_costs(costs, platform)
 
 
 def subset(cases: Sequence[Case], every: int, limit: int | None) -> tuple[Sequence[Case], list[str]]:
@@ -81,6 +101,17 @@ def subset(cases: Sequence[Case], every: int, limit: int | None) -> tuple[Sequen
         return cases, []
     rule = f"--every {every}" * (every > 1) + f" --limit {limit}" * (limit is not None)
     return chosen, [f"Every method ran on {len(chosen):,} of the {len(cases):,} instances ({rule.strip()})."]
+
+
+def missing_kinds(cases: Sequence[Case], chosen: Sequence[Case]) -> list[str]:
+    """A note on what a subset lacks altogether: a stride can fall in step with a suite's order."""
+    missing = []
+    for key, wording in (("workload", "{}"), ("platform", "{}"), ("jobs", "{:,} jobs")):
+        kept = {case.labels.get(key) for case in chosen}
+        values = dict.fromkeys(case.labels.get(key) for case in cases)
+        missing += [wording.format(value) for value in values if value not in kept]
+    more = f" and {len(missing) - _MOST_KINDS:,} more" if len(missing) > _MOST_KINDS else ""
+    return [f"No instance in this subset has: {'; '.join(missing[:_MOST_KINDS])}{more}."] if missing else []
 
 
 def _bandwidth(text: str) -> float:
@@ -95,7 +126,7 @@ def _measured_cases(path: Path, platforms: Sequence[str], bandwidths: list[float
     cases = []
     for chip in map(resolve_platform, platforms):
         measured = read_costs(path, chip)
-        for bandwidth in bandwidths or [chip.bandwidth]:
+        for bandwidth in dict.fromkeys(bandwidths or [chip.bandwidth]):
             instance = dataclasses.replace(measured, bytes_per_cycle=bandwidth / chip.clock_ghz)
             name = f"{instance.name} {chip.name} {bandwidth:g} GB/s"
             cases.append(Case(name, instance, labels=labels_of(instance.name, chip.name, instance)))

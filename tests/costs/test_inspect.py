@@ -20,7 +20,7 @@ def m3e(capsys):
 
 
 def test_models_lists_the_zoo(m3e):
-    listed = {entry["name"]: entry for entry in json.loads(m3e("models", "--json"))}
+    listed = {entry["name"]: entry for entry in json.loads(m3e("models", "--json"))["models"]}
     assert list(listed) == list(MODELS)
     assert (listed["resnet50"]["layers"], listed["resnet50"]["macs"]) == (54, 4_089_184_256)
     assert (listed["resnet50"]["tasks"], listed["vit"]["tasks"]) == (["vision", "mix"], [])

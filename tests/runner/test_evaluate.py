@@ -1,4 +1,5 @@
 import csv
+import dataclasses
 import json
 
 import numpy as np
@@ -10,12 +11,14 @@ from agents import make_solver
 from agents.rl.checkpoint import BEST, Checkpoint, TrainingCost
 from agents.rl.inference import weight_shapes
 from m3e_bench.cli import main
-from m3e_bench.evaluation.cases import subset
+from m3e_bench.evaluation.cases import Selection, missing_kinds, one_instance, subset
 from m3e_bench.evaluation.files import file_names
 from m3e_bench.evaluation.methods import choose_methods, parse_method
-from m3e_bench.records import Method
+from m3e_bench.records import Case, Method
 from m3e_bench.runner import load_run
+from m3e_bench.suites.recipes import DEFINITIONS
 from m3e_env import InputError, Instance, Mapping, simulate
+from m3e_env.platform_file import resolve_platform
 from tests.runner.helpers import ROOT, SOLVERS, start_python
 
 
@@ -183,6 +186,20 @@ def test_a_subset_is_stated():
         ["Every method ran on 2 of the 10 instances (--every 3 --limit 2)."],
     )
     assert subset(range(10), 1, 10) == (range(10), [])
+
+
+def test_a_subset_names_what_its_stride_skips():
+    cases = [Case(each.name, None, labels=each._asdict()) for each in DEFINITIONS["hard"].splits["test"]]
+    assert missing_kinds(cases, cases[::4]) == ["No instance in this subset has: 1,000 jobs."]
+    assert missing_kinds(cases, cases[:6]) == ["No instance in this subset has: mix; S5; S6."]
+    assert missing_kinds(cases, cases[::5]) == []
+
+
+def test_a_repeated_bandwidth_runs_once_on_the_instance_that_score_and_inspect_take():
+    flags = dict.fromkeys(field.name for field in dataclasses.fields(Selection))
+    (case,) = Selection(**flags | {"bandwidth": ["1", "1.0"]}).load().cases
+    alone = one_instance(None, resolve_platform("S2", 1), None, None, 0, None)
+    assert case.instance.fingerprint == alone.fingerprint
 
 
 def test_labels_become_safe_and_distinct_file_names():
