@@ -4,11 +4,13 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from m3e_env.checks import positive_number, whole_number
+from m3e_env.errors import InputError
 from m3e_env.genomes import GenomeScorer, as_genomes
 from m3e_env.instance import Instance
 from m3e_env.mapping import Mapping
@@ -43,8 +45,8 @@ class SampleCounter:
     ) -> None:
         self.instance = instance
         self.objective = objective
-        self.max_samples = samples
-        self.max_seconds = seconds
+        self.max_samples = None if samples is None else whole_number("samples", samples)
+        self.max_seconds = None if seconds is None else positive_number("seconds", seconds)
         self.samples = 0
         self.best_value = math.inf
         self.history: list[Improvement] = []
@@ -134,6 +136,12 @@ class SampleCounter:
                 records.append((found_at, value))
                 self._best_genome = cores[0], priorities[0]
         self._advance(samples, records)
+
+    def __deepcopy__(self, memo: object) -> "SampleCounter":
+        return self  # a tree search copies its environment, and the copies must spend the same budget
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("a sample counter cannot be pickled, as a copy would not count; use one process")
 
     def _remaining_or_raise(self) -> int:
         remaining = self.remaining

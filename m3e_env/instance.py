@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from m3e_env.checks import LARGEST_COST, SMALLEST_COST, check_problem_size, positive_number, whole_number
-from m3e_env.errors import InputError
+from m3e_env.errors import InputError, unknown_name
 from m3e_env.files import PathLike, errors_at, read_document, write_document
 
 if TYPE_CHECKING:
@@ -99,6 +99,9 @@ class Instance:
 
         `details` are the other keyword fields, such as `static_power` and `job_names`.
         """
+        known = [field.name for field in fields(cls) if field.kw_only]
+        if unknown := sorted(details.keys() - known):
+            raise unknown_name("argument", unknown[0], known)
         tables: list[Any] = [latency, demand, energy]
         return cls(tables[0], tables[1], bandwidth, energy=tables[2], **details)
 
@@ -152,6 +155,12 @@ class Instance:
 
     def _fields(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+
+def checked_instance(instance: object) -> Instance:
+    if not isinstance(instance, Instance):
+        raise InputError(f"expected an Instance, not {type(instance).__name__}; see Instance.build")
+    return instance
 
 
 def _checked_table(name: str, values: Any, low: float, shape: tuple[int, ...] | None = None) -> Table:

@@ -44,9 +44,14 @@ class Mapping:
     def from_genome(cls, cores: ArrayLike, priorities: ArrayLike, num_cores: int) -> "Mapping":
         """Job `j` goes to `cores[j]`. Lower priorities run first, and ties go to the lower index."""
         num_cores = whole_number("num_cores", num_cores, high=MAX_CORES)
-        core_of, ranks = np.asarray(cores), np.asarray(priorities)
+        try:
+            core_of, ranks = np.asarray(cores), np.asarray(priorities)
+        except ValueError as error:
+            raise InputError("a genome's cores and priorities must be flat lists") from error
         if core_of.ndim != 1 or core_of.shape != ranks.shape or core_of.dtype.kind not in "iu":
             raise InputError("a genome is one whole core index and one priority for each job")
+        if ranks.dtype.kind not in "iuf" or not np.isfinite(ranks).all():
+            raise InputError("priorities must be finite numbers")
         if core_of.size and not 0 <= core_of.min() <= core_of.max() < num_cores:
             raise InputError(f"core indices must be from 0 to {num_cores - 1}")
         queues: list[list[int]] = [[] for _ in range(num_cores)]

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from m3e_env.compiled import kernel
 from m3e_env.errors import InputError, unknown_name
-from m3e_env.instance import Instance
+from m3e_env.instance import Instance, checked_instance
 
 OBJECTIVES = ("makespan", "energy", "edp")  # cycles, joules, joule-seconds
 MAKESPAN, ENERGY, EDP = range(3)
@@ -54,6 +54,7 @@ def objective_code(objective: str) -> int:
 
 
 def problem_of(instance: Instance, objective: str = "makespan") -> Problem:
+    checked_instance(instance)
     code = objective_code(objective)
     if code != MAKESPAN and instance.energy is None:
         raise InputError(

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from m3e_env.checks import check_memory, whole_number
 from m3e_env.errors import InputError
 from m3e_env.genomes import GenomeScorer, as_genomes
-from m3e_env.instance import Instance
+from m3e_env.instance import Instance, checked_instance
 from m3e_env.mapping import Mapping
 from m3e_env.scoring import Floats, Ints, new_scratch, problem_of, score, stall_rate
 
@@ -109,6 +109,7 @@ def usable_cpus() -> int:
 
 def genome_of(instance: Instance, mapping: Mapping) -> tuple[Ints, Floats]:
     """A mapping's genome, once it is known to fit the instance."""
+    checked_instance(instance)
     if not isinstance(mapping, Mapping):
         raise InputError(f"expected a Mapping, such as Mapping([[0, 2], [1]]), not {type(mapping).__name__}")
     if len(mapping.queues) != instance.num_cores:

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from m3e_env.checks import MAX_SEED, positive_number, whole_number
+from m3e_env.checks import MAX_SEED, whole_number
 from m3e_env.counter import BudgetExhausted, Improvement, SampleCounter
 from m3e_env.errors import InputError
-from m3e_env.instance import Instance
+from m3e_env.instance import Instance, checked_instance
 from m3e_env.mapping import Mapping
 from m3e_env.progress import search_progress
 from m3e_env.scoring import OBJECTIVES, objective_code
@@ -88,16 +88,14 @@ class Solver(abc.ABC):
         `progress` is False or a function to call with the counter instead.
         """
         name = self.name or type(self).__name__
-        if not isinstance(instance, Instance):
-            raise InputError(f"solve takes an Instance, not {type(instance).__name__}; see Instance.build")
+        checked_instance(instance)
         objective_code(objective)
         if objective not in self.objectives:
             raise InputError(f"{name} supports the objective {' or '.join(self.objectives)}, not {objective}")
         if samples is None and seconds is None:
             samples = self.default_samples
-        samples = None if samples is None else whole_number("samples", samples)
-        seconds = None if seconds is None else positive_number("seconds", seconds)
-        rng = np.random.default_rng(whole_number("seed", seed, 0, MAX_SEED))
+        seed = whole_number("seed", seed, 0, MAX_SEED)
+        rng = np.random.default_rng(seed)
 
         no_genomes = np.empty((0, instance.num_jobs), np.int64)
         simulate_batch(instance, no_genomes, no_genomes, objective=objective)  # loads the scoring kernel

@@ -11,7 +11,7 @@ from m3e_env.envs.episodes import Episodes, Observations
 from m3e_env.envs.layout import Layout
 from m3e_env.errors import InputError, unknown_name
 from m3e_env.groups import InstanceGenerator
-from m3e_env.instance import Instance
+from m3e_env.instance import Instance, checked_instance
 from m3e_env.random_stream import mix
 from m3e_env.scoring import Ints
 from m3e_env.workloads import WorkloadSpec
@@ -25,6 +25,7 @@ class EpisodeBatch(Episodes):
     def __init__(
         self,
         count: int,
+        /,
         *,
         workload: WorkloadSpec | None = None,
         workloads: Sequence[WorkloadSpec] | None = None,
@@ -49,7 +50,7 @@ class EpisodeBatch(Episodes):
             raise InputError(
                 "give one of workload, workloads, generator and instance; the last two stand alone"
             )
-        self._fixed = None if instance is None else _checked_instance(instance)
+        self._fixed = None if instance is None else checked_instance(instance)
         if self._fixed is not None:
             jobs, cores = self._fixed.num_jobs, self._fixed.num_cores
         else:
@@ -80,10 +81,11 @@ class EpisodeBatch(Episodes):
         options: dict[str, Any] | None = None,
     ) -> None:
         """Start these episodes. One without a seed gets the next training seed of its chain."""
-        for key in options or {}:
+        options = checked_options(options)
+        for key in options:
             if key != "instance":
                 raise unknown_name("reset option", key, ["instance"])
-        given = self._fixed if not options else _checked_instance(options["instance"])
+        given = self._fixed if not options else checked_instance(options["instance"])
         chains = mix(self._seed_chains[which])
         instance_seeds = (chains >> np.uint64(12)).astype(np.int64) + FIRST_TRAINING_SEED
         for number, seed in enumerate(seeds or ()):
@@ -93,7 +95,7 @@ class EpisodeBatch(Episodes):
             self._start_conditions(which, self._generator, instance_seeds, observations)
         else:
             for number, index in enumerate(which.tolist()):
-                instance = given or _checked_instance(self._generator(int(instance_seeds[number])))
+                instance = given or checked_instance(self._generator(int(instance_seeds[number])))
                 self.start(which[number : number + 1], instance, observations, owner=index)
                 self._instances[index] = instance
         self._seed_chains[which] = chains
@@ -122,7 +124,8 @@ class EpisodeBatch(Episodes):
                 self._instances.pop(index, None)
 
 
-def _checked_instance(instance: object) -> Instance:
-    if not isinstance(instance, Instance):
-        raise InputError(f"expected an Instance, not {type(instance).__name__}; see Instance.build")
-    return instance
+def checked_options(options: object) -> dict[str, Any]:
+    """A copy of a reset's options."""
+    if not isinstance(options, dict | None):
+        raise InputError(f"options is a dict, such as {{'instance': instance}}, not {type(options).__name__}")
+    return dict(options or {})

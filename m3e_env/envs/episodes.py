@@ -82,7 +82,10 @@ class Episodes:
         self._start(which, groups.pool, groups.max_jobs, first_row, model_starts, streams, observations)
 
     def checked_actions(self, actions: object) -> Ints:
-        chosen = np.asarray(actions)
+        try:
+            chosen = np.asarray(actions)
+        except ValueError as error:
+            raise InputError(f"actions must be a flat list of {self.count} whole numbers") from error
         if chosen.shape != (self.count,) or chosen.dtype.kind not in "iu":
             raise InputError(
                 f"actions must be {self.count} whole numbers, not {chosen.dtype} of shape {chosen.shape}"
@@ -172,7 +175,9 @@ class Episodes:
         check_memory(f"{self.count:,} episodes at once", size, "use fewer, or a smaller window")
 
     def _reserve(self, owner: object, rows: int) -> int:
-        if len(self._rows_of.get(owner, ())) < rows:
+        held = len(self._rows_of.get(owner, ()))
+        if held < rows:
+            rows = max(rows, held * 3 // 2)  # outgrown rows are not used again, so outgrow them seldom
             first = max((taken.stop for taken in self._rows_of.values()), default=0)
             if first + rows > len(self.state.rows):
                 size = max(first + rows, len(self.state.rows) * 3 // 2)

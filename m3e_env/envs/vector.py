@@ -11,7 +11,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from m3e_env.checks import MAX_SEED, check_memory, whole_number
-from m3e_env.envs.batch import EpisodeBatch
+from m3e_env.envs.batch import EpisodeBatch, checked_options
 from m3e_env.envs.episodes import Observations
 from m3e_env.envs.features import FEATURES
 from m3e_env.envs.rendering import RENDER_METADATA, checked_render_mode, render_episode
@@ -69,7 +69,7 @@ class M3EVectorEnv(VectorEnv):
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observations, Info]:
-        options = dict(options or {})
+        options = checked_options(options)
         mask = options.pop("reset_mask", self._everyone)
         if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (self.num_envs,):
             raise InputError(f"reset_mask must be a NumPy array of {self.num_envs} booleans")
@@ -135,7 +135,7 @@ class M3EVectorEnv(VectorEnv):
     def _seeds(self, seed: int | Sequence[int | None] | None) -> Sequence[int | None]:
         if seed is None:
             return [None] * self.num_envs
-        if not isinstance(seed, Sequence | np.ndarray):
+        if not isinstance(seed, Sequence | np.ndarray) or getattr(seed, "ndim", 1) == 0:
             first = whole_number("seed", seed, 0, MAX_SEED)
             super().reset(seed=first)
             return range(first, first + self.num_envs)

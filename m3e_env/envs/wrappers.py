@@ -29,8 +29,9 @@ class MaskedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordCons
 class CountedEnv(M3EEnv):
     """Episodes of a search's own instance, each of which costs its counter one sample.
 
-    An episode that is abandoned half-way costs one too. Once the budget is spent, `reset` raises
-    `BudgetExhausted`, which ends any library's training loop and which `Solver.solve` catches.
+    An episode that `reset` or `close` abandons costs one too, and copies of the environment share its
+    counter. Once the budget is spent, `reset` raises `BudgetExhausted`, which ends any library's training
+    loop and which `Solver.solve` catches.
     """
 
     def __init__(self, counter: SampleCounter, *, window: int | None = 1, order: str = "longest") -> None:
@@ -40,9 +41,7 @@ class CountedEnv(M3EEnv):
         counter.details["window"] = "all" if window is None else window
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        if self._unpaid and not self._counter.exhausted:
-            self._counter.charge(1)
-        self._unpaid = False
+        self._pay_if_abandoned()
         if self._counter.exhausted:
             raise BudgetExhausted
         return super().reset(seed=seed, options=options)
@@ -53,3 +52,11 @@ class CountedEnv(M3EEnv):
         if terminated:
             self._counter.score(info["mapping"])
         return observation, reward, terminated, truncated, info
+
+    def close(self) -> None:
+        self._pay_if_abandoned()
+
+    def _pay_if_abandoned(self) -> None:
+        if self._unpaid and not self._counter.exhausted:
+            self._counter.charge(1)
+        self._unpaid = False
