@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -89,6 +90,8 @@ class Checkpoint:
 
 def load_checkpoint(source: PathLike) -> Checkpoint:
     """From a file, or the best one of a training run's folder."""
+    if not isinstance(source, str | os.PathLike) or source == "":
+        raise InputError(f"a policy is a run's folder or a .safetensors file, not {source!r:.80}")
     path = Path(source)
     if path.is_dir():
         path /= BEST

@@ -78,9 +78,11 @@ class TrainingConfig:
         whole_number("width", self.width, high=1024)
         whole_number("threads", self.threads, high=1024)
         whole_number("batch_size", self.batch_size, 2)
-        whole_number("group_rollouts", self.group_rollouts, 2, self.envs if self.algo == "group" else 2**20)
         for name in ("envs", "rollout_steps", "epochs", "evaluations", "eval_instances"):
             whole_number(name, getattr(self, name), high=2**20)
+        whole_number("group_rollouts", self.group_rollouts, 2, 2**20)
+        if self.algo == "group" and self.envs < self.group_rollouts:
+            raise InputError(f"envs must be at least group_rollouts ({self.group_rollouts}), not {self.envs}")
         for name in ("learning_rate", "clip", "entropy", "gae_lambda"):
             if positive_number(name, getattr(self, name), or_zero=name in ("entropy", "gae_lambda")) > 1:
                 raise InputError(f"{name} must be at most 1, not {getattr(self, name)}")

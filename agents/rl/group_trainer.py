@@ -14,9 +14,9 @@ import torch
 from agents.rl.config import TrainingConfig
 from agents.rl.inference import Weights, gumbel_noise, score_pairs
 from agents.rl.network import PairScorer
-from agents.rl.trainer import Progress, Trainer
+from agents.rl.trainer import Progress, Trainer, check_update_memory
 from m3e_env import Instance
-from m3e_env.checks import FIRST_TRAINING_SEED, check_memory
+from m3e_env.checks import FIRST_TRAINING_SEED
 from m3e_env.envs.episodes import Episodes
 from m3e_env.envs.layout import Layout
 from m3e_env.groups import InstanceGenerator
@@ -39,9 +39,7 @@ class GroupTrainer(Trainer):
         self._config, self._generator = config, generator
         layout = Layout(config.window, config.order, generator.max_jobs, generator.max_cores)
         sampled = config.envs * min(config.rollout_steps, generator.max_jobs)
-        check_memory(
-            "one update's rollouts", 8 * sampled * layout.size, "lower envs, rollout_steps or window"
-        )
+        check_update_memory(sampled, config.batch_size, layout.shape, config.width)
         self.module = self.scorer = PairScorer(config.width).to(config.device)
         self.optimizer = torch.optim.Adam(self.module.parameters())
 

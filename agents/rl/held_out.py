@@ -4,6 +4,7 @@ import numpy as np
 
 from agents.registry import make_solver
 from m3e_env import Result, Solver, lower_bound
+from m3e_env.checks import check_memory
 from m3e_env.groups import InstanceGenerator
 
 # Training draws below 2**53 and reported results use seeds below 2**32, so neither meets these.
@@ -13,6 +14,8 @@ _BASELINES = {"lpt": 1, "random": 1, "magma": 10_000}  # and their samples
 
 class HeldOut:
     def __init__(self, generator: InstanceGenerator, count: int, objective: str) -> None:
+        size = count * generator.max_jobs * (24 * generator.max_cores + 64)  # three tables, labels, a mapping
+        check_memory(f"{count:,} held-out groups", size, "lower eval_instances")
         drawn = map(generator, range(_FIRST_SEED, _FIRST_SEED + count))
         self.instances = list({instance.fingerprint: instance for instance in drawn}.values())
         self._objective = objective

@@ -11,8 +11,7 @@ from stable_baselines3.common.logger import Logger
 
 from agents.rl.config import TrainingConfig
 from agents.rl.sb3 import MaskablePairPolicy, PairPolicy, SB3VecEnv
-from agents.rl.trainer import Progress, Trainer
-from m3e_env.checks import check_memory
+from agents.rl.trainer import Progress, Trainer, check_update_memory
 from m3e_env.groups import InstanceGenerator
 
 _STEPS_AN_ADVANCE = 10_000  # at least; A2C's own updates are too short to report one by one
@@ -28,8 +27,8 @@ class SB3Trainer(Trainer):
             objective=config.objective,
         )
         rollout = config.envs * config.rollout_steps
-        size = 8 * rollout * int(np.prod(env.batched.observation_shape))
-        check_memory("one update's rollouts", size, "lower envs, rollout_steps or window")
+        minibatch = rollout if config.algo == "a2c" else config.batch_size
+        check_update_memory(rollout, minibatch, env.batched.observation_shape, config.width)
         self._learning_rate = config.learning_rate
         self._steps = min(_STEPS_AN_ADVANCE, max(1, config.steps // (10 * config.evaluations)))
         self._started = False

@@ -16,7 +16,8 @@ class TrainedPolicy(RolloutSolver):
     name = "policy"
 
     def __init__(self, path: PathLike | Checkpoint | None = None) -> None:
-        checkpoint = path if isinstance(path, Checkpoint) else load_checkpoint(path or PRETRAINED)
+        source = PRETRAINED if path is None else path
+        checkpoint = source if isinstance(source, Checkpoint) else load_checkpoint(source)
         super().__init__(checkpoint.window, checkpoint.order)
         self.objectives = (checkpoint.objective,)
         self.fingerprint = checkpoint.fingerprint

@@ -12,6 +12,7 @@ import torch
 from agents.rl.inference import Weights
 from agents.rl.network import PairScorer
 from m3e_env import InputError
+from m3e_env.checks import check_memory
 
 
 class Progress(NamedTuple):
@@ -50,6 +51,15 @@ class Trainer(abc.ABC):
         except (RuntimeError, ValueError, IndexError) as error:
             raise InputError("its training state does not fit the run's configuration") from error
         self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+
+
+def check_update_memory(steps: int, minibatch: int, shape: tuple[int, int, int], width: int) -> None:
+    """Refuse an update whose stored observations, or whose hidden layers on a minibatch, would not fit."""
+    slots, cores, features = shape
+    pairs = slots * cores
+    check_memory("one update's rollouts", 8 * steps * pairs * features, "lower envs, rollout_steps or window")
+    hidden = 16 * min(steps, minibatch) * pairs * width  # about four float32 tensors at once
+    check_memory("the network's pass over a minibatch", hidden, "lower width, window, envs or batch_size")
 
 
 @contextlib.contextmanager

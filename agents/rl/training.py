@@ -51,17 +51,28 @@ def train(
     # All that can be refused comes before the folder is claimed, so a mistyped flag destroys nothing.
     run = _Run(chosen, make_generator(chosen.conditions, suites), fresh=not resume)
     with claim_folder(out, "training", overwrite=overwrite, resume=True) as folder:
-        if not resume and (folder.path / LATEST).exists():
-            raise InputError(
-                f"{out}: holds {'a finished' if folder.finished else 'an unfinished'} training run; "
-                "pass --resume to continue it or --overwrite to replace it, or choose another --out"
-            )
+        _protect_earlier_run(folder, resume)
         return run.carry_out(folder, resume)
+
+
+def _protect_earlier_run(folder: RunFolder, resume: bool) -> None:
+    latest, best = folder.path / LATEST, folder.path / BEST
+    missing = [name for name in (LATEST, _CONFIG) if not (folder.path / name).exists()]
+    trained = folder.finished or latest.exists() or (best.exists() and load_checkpoint(best).training.steps)
+    if not trained or (resume and not missing):
+        return
+    way_on = (
+        f"it cannot resume without {missing[0]}, so pass" if missing else "pass --resume to continue it or"
+    )
+    raise InputError(
+        f"{folder.path}: holds {'a finished' if folder.finished else 'an unfinished'} training run; "
+        f"{way_on} --overwrite to replace it, or choose another --out"
+    )
 
 
 def _can_resume(folder: Path) -> bool:
     """A run that was killed before its first checkpoint resumes too, from its configuration."""
-    if not (folder / _CONFIG).exists():
+    if not any((folder / name).exists() for name in (_CONFIG, LATEST, BEST)):
         notify(f"{folder} holds no run to resume, so a new one starts")
     return (folder / _CONFIG).exists()
 
@@ -112,7 +123,7 @@ class _Run:
         baselines = self._held_out.baseline_scores()
         self._curves = curves.Curves(folder.path, self._config, baselines, resumed_at)
         with contextlib.closing(self._curves):
-            if resumed_at is None:
+            if self._best_score is None:
                 self._evaluate()
             self._learn()
         # Choosing the best checkpoint took the whole run, so that is its cost.
@@ -190,8 +201,14 @@ class _Run:
         latest = load_checkpoint(self._latest)
         with errors_at(self._latest):
             self._trainer.restore(latest.trainer_state)
-        self._cost, self._best_score = latest.training, latest.best_score
-        return latest.training.steps
+        done = latest.training.steps
+        asked, stored = self._config.steps, make_config(self._latest.with_name(_CONFIG)).steps
+        if asked < min(stored, done):  # config.json would no longer describe these weights
+            raise InputError(f"the run has already taken {done:,} steps; resume it with more, not fewer")
+        self._cost = latest.training
+        # From the best file itself: a kill between the two saves leaves it ahead of the latest.
+        self._best_score = load_checkpoint(self._best).best_score if self._best.exists() else None
+        return done
 
     def _take_initial_weights(self) -> None:
         source = self._config.init_from

@@ -1,0 +1,78 @@
+"""Runs whose folders have lost a file, or that were killed at a bad moment."""
+
+import dataclasses
+import shutil
+from pathlib import Path
+
+import pytest
+
+from agents.rl.checkpoint import BEST, LATEST, load_checkpoint
+from agents.rl.trained import TrainedPolicy
+from agents.rl.training import train
+from m3e_env import InputError
+
+TINY = {"algo": "group", "group_size": 10, "envs": 8, "steps": 160, "evaluations": 1, "eval_instances": 1}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished")
+    train(folder, **TINY)
+    return folder
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return Path(shutil.copytree(finished, tmp_path / "run"))
+
+
+@pytest.mark.parametrize("resume", [False, True])
+@pytest.mark.parametrize("lost", [LATEST, "config.json"])
+def test_a_run_that_cannot_resume_keeps_its_policy(run, lost, resume):
+    (run / lost).unlink()
+    policy = (run / BEST).read_bytes()
+    with pytest.raises(InputError, match=f"cannot resume without {lost}"):
+        train(run, resume=resume, **TINY)
+    assert (run / BEST).read_bytes() == policy
+
+
+def test_a_lost_best_checkpoint_is_replaced_by_the_latest(run):
+    (run / BEST).unlink()
+    train(run, resume=True)
+    assert load_checkpoint(run).fingerprint == load_checkpoint(run / LATEST).fingerprint
+
+
+def test_a_best_checkpoint_saved_just_before_a_kill_is_not_replaced_by_a_worse_one(run):
+    dataclasses.replace(load_checkpoint(run), best_score=0.01).save(run / BEST)
+    dataclasses.replace(load_checkpoint(run / LATEST), best_score=1e9).save(run / LATEST)
+    best = load_checkpoint(run).fingerprint
+    train(run, resume=True, steps=320)
+    assert load_checkpoint(run).fingerprint == best
+
+
+def test_the_configuration_never_claims_fewer_steps_than_were_asked_for(run):
+    stored = (run / "config.json").read_text()
+    with pytest.raises(InputError, match="already taken 160 steps"):
+        train(run, resume=True, steps=10)
+    assert (run / "config.json").read_text() == stored
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"envs": "4"}, "envs must be a whole number"),
+        ({"envs": 4}, "at least group_rollouts"),
+        ({"width": 1024, "window": 500, "envs": 64}, "minibatch would take"),
+        ({"group_size": 1000, "eval_instances": 10**6}, "held-out groups would take"),
+        ({"init_from": ""}, "a policy is a run's folder"),
+    ],
+)
+def test_a_refused_command_does_not_overwrite_the_run(run, settings, message):
+    with pytest.raises(InputError, match=message):
+        train(run, overwrite=True, **TINY | settings)
+    assert load_checkpoint(run).training.steps == 160
+
+
+def test_an_empty_path_is_not_the_pretrained_policy():
+    with pytest.raises(InputError, match="a policy is a run's folder"):
+        TrainedPolicy("")
