@@ -165,7 +165,8 @@ def _pending(tasks: Sequence[Task], log: SearchLog, update: bool) -> list[Task]:
     finished = {key for key, outcome in log.outcomes.items() if outcome["status"] == "ok"}
     if (unwanted := len(finished - wanted.keys())) and not update:
         raise InputError(
-            f"{log.path.parent}: this run would drop {unwanted:,} of the {len(finished):,} results there; "
+            f"{log.path.parent}: this run would drop {unwanted:,} of the {len(finished):,} results there, "
+            "which it does not ask for, or whose inputs or M3E source have changed; "
             "choose another --out, or pass --update to drop those, or --overwrite to drop all"
         )
     if reused := len(finished & wanted.keys()):

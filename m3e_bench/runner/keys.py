@@ -10,12 +10,22 @@ from typing import Any
 
 import cloudpickle
 
+import m3e_env
 from m3e_env import Instance
 from m3e_env.files import read_bytes
+
+_INSTALLED = Path(m3e_env.__file__).parents[1]
+_SEARCHING_PACKAGES = ("m3e_env", "magma", "agents")  # an edit to the report changes no result
 
 
 def key_of(*parts: object) -> str:
     return _digest(json.dumps(parts, sort_keys=True).encode())
+
+
+def code_key(root: Path = _INSTALLED) -> str:
+    """Covers the source of M3E's simulator and solvers, which can change while the version does not."""
+    paths = (path for package in _SEARCHING_PACKAGES for path in (root / package).rglob("[!.]*.py"))
+    return key_of({path.relative_to(root).as_posix(): _digest(path.read_bytes()) for path in paths})[:12]
 
 
 def instance_key(instance: Instance) -> str:

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 from m3e_bench.records import Scalar
+from m3e_bench.runner.keys import code_key
 from m3e_env import __version__
 from m3e_env.simulator import usable_cpus
 
@@ -25,7 +26,7 @@ def allowed_cpus(cgroup: Path = _CGROUP) -> int:
 
 
 def versions() -> dict[str, str]:
-    found = {"m3e": __version__, "python": platform.python_version()}
+    found = {"m3e": f"{__version__}+{code_key()}", "python": platform.python_version()}
     loaded = [name for name in ("torch", "nevergrad", "ray") if name in sys.modules]
     for name in ("numpy", "numba", "scipy", *loaded):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

@@ -1,5 +1,6 @@
 """A solver, checked in the calling process and packed so that a worker can make fresh copies of it."""
 
+import functools
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,11 @@ from typing import Any
 import cloudpickle
 
 from agents import make_solver, registry
-from m3e_bench.runner.keys import file_key, key_of, option_key, state_key
+from m3e_bench.runner.keys import code_key, file_key, key_of, option_key, state_key
 from m3e_env import InputError, Solver, __version__
+from m3e_env.errors import notify
+
+_code_at_first_search = functools.cache(code_key)
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,15 @@ class Recipe:
     default_samples: int
     reads_tables: bool
     training: dict[str, Any] | None
+    code: str  # M3E's own source, as `code_key` gave it to the calling process
     version: str = __version__
 
     def make(self) -> Solver:
         """A new solver each time, so that no search depends on those that its worker ran before."""
         if self.version != __version__:
             raise InputError(f"this worker has M3E {__version__}; install {self.version} on every node")
+        if self.code != _code_at_first_search():
+            notify("a worker's M3E source is not the one that the run began with; run again with --overwrite")
         unpacked = pickle.loads(self.packed)
         if self.source_key is None:
             return unpacked
@@ -63,12 +70,14 @@ def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
         identity = name.rpartition(":")[2]
     else:  # a checkpoint is known by its weights, wherever its folder is
         identity = type(solver).__name__ if weights and not registered else name
+    code = code_key()
     return Recipe(
         name,
-        key_of(__version__, identity, source_key, weights, contents),
+        key_of(__version__, code, identity, source_key, weights, contents),
         packed,
         source_key if imported else None,
         solver.default_samples,
         solver.reads_tables,
         getattr(solver, "training", None) if weights else None,
+        code,
     )

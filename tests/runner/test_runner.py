@@ -11,6 +11,7 @@ import pytest
 from agents import make_solver, register_solver, registry
 from m3e_bench.records import Case, Method
 from m3e_bench.runner import load_run, run_benchmark, worker
+from m3e_bench.runner.keys import code_key
 from m3e_bench.runner.machine import allowed_cpus
 from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.store import SearchLog
@@ -126,6 +127,24 @@ def test_keys_follow_the_contents_of_files_and_not_their_paths(tmp_path):
         magma.population.save(warm)
         keys.add(key("magma", warm_start=str(warm)))
     assert len(keys) == 2
+
+
+def test_the_source_digest_follows_the_solvers_code_and_not_its_place(tmp_path):
+    for package in ("m3e_env", "magma", "agents"):
+        shutil.copytree(ROOT / package, tmp_path / package, ignore=shutil.ignore_patterns("__pycache__"))
+    assert code_key(tmp_path) == code_key()
+    with (tmp_path / "magma" / "operators.py").open("a") as source:
+        source.write("# edited\n")
+    assert code_key(tmp_path) != code_key()
+
+
+def test_results_of_other_source_load_but_are_not_reused(finished, folder, monkeypatch, caplog):
+    monkeypatch.setattr("m3e_bench.runner.recipe.code_key", lambda: "upgraded")
+    with pytest.raises(InputError, match="would drop 12 of the 12 results"):
+        run_benchmark(small_cases(), METHODS, folder, **SETTINGS)
+    assert load_run(folder).rows == finished[0].rows
+    recipe_for("lpt", {}, "makespan").make()
+    assert "a worker's M3E source is not the one" in caplog.text
 
 
 def test_a_solver_registered_in_this_process_runs_and_is_keyed_by_its_state(tmp_path, monkeypatch):
