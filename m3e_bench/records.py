@@ -47,10 +47,10 @@ class Method:
     def __post_init__(self) -> None:
         if not isinstance(self.label, str) or not self.label.strip():
             raise InputError(f"a method's label must be some text, not {self.label!r:.80}")
-        names = self.solvers if isinstance(self.solvers, list | tuple) else [self.solvers]
+        names: Sequence[Any] = self.solvers if isinstance(self.solvers, list | tuple) else [self.solvers]
         if not all(isinstance(name, str | os.PathLike) for name in names):
             raise InputError(f"{self.label}: give solvers by name; register_solver gives yours one")
-        object.__setattr__(self, "solvers", tuple(os.fspath(name) for name in names) or (self.label,))
+        object.__setattr__(self, "solvers", tuple(map(os.fspath, names)) or (self.label,))
         if not isinstance(self.options, dict):
             raise InputError(f"{self.label}: options must be a table of names and values")
         if self.samples is not None:

@@ -64,7 +64,7 @@ class Selection:
         instances = 1 if self.instances is None else self.instances
         workloads = [list(self.workload or [_WORKLOAD])]
         cases = grid_cases("", workloads, platforms, bandwidths, self.cost_model, self.group_size, instances)
-        if len(cases) < instances * len(platforms) * len(set(bandwidths or [None])):
+        if len(cases) < instances * len(platforms) * max(1, len(set(bandwidths or ()))):
             raise InputError("this workload is one instance; add --group-size to draw --instances from it")
         return cases
 
