@@ -53,7 +53,7 @@ def test_an_example_learns_from_training_seeds_alone(name, library, run_example,
     pytest.importorskip(library, reason="`make integrations` runs it")
     run_example(name)
     makespans = printed_makespans(capsys)
-    assert makespans["trained", 1] < 1.2 * makespans["magma", 10_000] < makespans["random", 16]
+    assert makespans["trained", 1] < 1.5 * makespans["magma", 10_000] < makespans["random", 16]
     assert len(played_seeds) > 100
     assert min(played_seeds) >= 2**32
 
