@@ -1,4 +1,4 @@
-"""A textbook genetic algorithm. It has MAGMA's genome and selection, so that only the operators differ."""
+"""A textbook genetic algorithm, with MAGMA's genome and selection but its own crossover and rates."""
 
 import functools
 
