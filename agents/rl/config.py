@@ -1,5 +1,6 @@
 """A training run's whole configuration: tuned defaults, then a file, then flags."""
 
+import codecs
 import dataclasses
 import tomllib
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ CONDITION_KEYS = (
     "suite",
     "costs",
 )
+_SOURCE_KEYS = ("workload", "workloads", "suite", "costs")  # each names where the jobs come from
 
 # Each algorithm's departures from the defaults of `TrainingConfig`, which are PPO's.
 ALGORITHMS: dict[str, dict[str, Any]] = {
@@ -104,12 +106,11 @@ def make_config(path: PathLike | None = None, **overrides: Any) -> TrainingConfi
     if stored:
         with errors_at(path):
             make_config(**stored)
-    if overrides.keys() & {"workload", "workloads", "suite", "costs"}:  # these name a new source of jobs
-        stored = {
-            k: v
-            for k, v in stored.items()
-            if k not in ("conditions", "workload", "workloads", "suite", "costs")
-        }
+    if overrides.keys() & _SOURCE_KEYS:
+        conditions = stored.pop("conditions", ())
+        if len(conditions) == 1 and "suite" not in overrides:  # the new jobs keep its platform and the rest
+            stored = conditions[0] | stored
+        stored = {key: value for key, value in stored.items() if key not in (*_SOURCE_KEYS, "weight")}
     settings = stored | overrides
     for key in settings:
         if key not in (*names, *CONDITION_KEYS):
@@ -151,7 +152,10 @@ def _is_plain(value: Any, depth: int) -> bool:
 
 def _read(path: PathLike, names: list[str]) -> dict[str, Any]:
     content = read_bytes(path, limit=2**20)
-    if content.lstrip().startswith(b"{"):
+    text = content.removeprefix(codecs.BOM_UTF8).strip()
+    if not text:
+        raise InputError(f'{path}: is empty; add a setting such as algo = "ppo", or leave the file out')
+    if text.startswith(b"{"):
         return read_document(path, _FORMAT, _VERSION, [], names)
     try:
         settings = tomllib.loads(content.decode("utf-8-sig"))
