@@ -76,7 +76,7 @@ def _score_rows(
         its_cores, its_priorities = cores[row], priorities[row]
         faults = 0
         for job in range(jobs):
-            faults += np.uint64(its_cores[job]) >= np.uint64(num_cores)
+            faults += bool(np.uint64(its_cores[job]) >= np.uint64(num_cores))
             faults += not abs(its_priorities[job]) < np.inf
         if faults:
             return row
