@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INTEGRATIONS ?= .venv-integrations
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 SETTING := --workload mix --platform S2 --bandwidth 1
 
@@ -30,3 +31,14 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@ $(VENV)/.core
+
+# RLlib pins an older gymnasium, so the other libraries' examples get an environment of their own.
+integrations: $(INTEGRATIONS)/.ready
+	OMP_NUM_THREADS=1 $(INTEGRATIONS)/bin/python -m pytest tests/envs tests/examples
+	OMP_NUM_THREADS=1 $(INTEGRATIONS)/bin/python tests/examples/on_local_ray.py examples/rl/rllib_ppo.py
+
+$(INTEGRATIONS)/.ready: pyproject.toml constraints.txt examples/rl/requirements.txt
+	$(PYTHON) -m venv $(INTEGRATIONS)
+	$(INTEGRATIONS)/bin/python -m pip install --constraint constraints.txt \
+		--requirement examples/rl/requirements.txt pytest hypothesis --editable .
+	touch $@
