@@ -32,9 +32,9 @@ ALGORITHMS: dict[str, dict[str, Any]] = {
     "maskable-ppo": {},
     "a2c": {"envs": 64, "rollout_steps": 25, "learning_rate": 5e-3, "entropy": 0.01, "gae_lambda": 1.0},
     "group": {
-        "learning_rate": 6e-3,
+        "learning_rate": 4e-3,
         "entropy": 0.003,
-        "batch_size": 1280,
+        "batch_size": 640,
         "window": 8,
         "order": "ends",
         "envs": 256,

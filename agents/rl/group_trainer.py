@@ -22,7 +22,7 @@ from m3e_env.envs.layout import Layout
 from m3e_env.groups import InstanceGenerator
 
 # Added to a group's spread in log objective, so that rare large mistakes outweigh common tiny ones.
-_NOISE_FLOOR = 0.02
+_NOISE_FLOOR = 0.05
 _FROM_THE_START = 0.3  # the share of stretches that begin at step 0, where the jobs are longest
 
 

@@ -1,6 +1,5 @@
 """A batch of episodes. The single and batched environments, and policy rollouts, all step through it."""
 
-import functools
 import itertools
 from concurrent.futures import Executor
 from typing import Any
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 from m3e_env.checks import check_memory
 from m3e_env.compiled import kernel
 from m3e_env.envs.dynamics import assign, place_of_slot, start
+from m3e_env.envs.episode_mapping import EpisodeMapping
 from m3e_env.envs.features import observe
 from m3e_env.envs.layout import Layout
 from m3e_env.envs.state import CORE, JOB, NODE, ORDERS, PAIR, State, new_state, write_costs
@@ -18,7 +18,6 @@ from m3e_env.errors import InputError
 from m3e_env.genomes import SortSpace, new_sort_space
 from m3e_env.groups import GroupGenerator, draw_rows
 from m3e_env.instance import Instance
-from m3e_env.mapping import Mapping
 from m3e_env.random_stream import Stream
 from m3e_env.scoring import Floats, Ints, objective_code, problem_of
 
@@ -144,7 +143,7 @@ class Episodes:
         return {
             "makespan": self.makespans[which].tolist(),
             "value": episodes["value"][which].tolist(),
-            "mapping": list(map(_EpisodeMapping, zip(cores, steps, sizes, strict=True))),
+            "mapping": list(map(EpisodeMapping, zip(cores, steps, sizes, strict=True))),
         }
 
     def _start(
@@ -188,35 +187,6 @@ class Episodes:
                 )
             self._rows_of[owner] = range(first, first + rows)
         return self._rows_of[owner].start
-
-
-class _EpisodeMapping(Mapping):
-    """Builds its queues when first asked: that takes longer than the episode did, and training never asks."""
-
-    _placements: tuple[np.ndarray, np.ndarray, tuple[int, int]]
-
-    def __init__(self, placements: tuple[np.ndarray, np.ndarray, tuple[int, int]]) -> None:
-        self.__dict__["_placements"] = placements
-
-    @functools.cached_property
-    def queues(self) -> list[list[int]]:  # type: ignore[override]
-        cores, steps, (num_jobs, num_cores) = self._placements
-        return Mapping.from_genome(cores[:num_jobs], steps[:num_jobs], num_cores).queues
-
-    @property
-    def num_jobs(self) -> int:
-        return self._placements[2][0]
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        """Each job's core, then the step that placed it, padded with −1 to (2, max_jobs).
-
-        Tianshou stores every `info`. Where a key is missing it pads an array with zeros, but an object with
-        None, which it then refuses as NaN.
-        """
-        cores, steps, (num_jobs, _) = self._placements
-        placed = np.array([cores, steps])
-        placed[:, num_jobs:] = -1
-        return np.asarray(placed, dtype)
 
 
 def _grown(array: np.ndarray, size: int, axis: int) -> np.ndarray:
