@@ -9,6 +9,8 @@ from agents.rl.rollouts import RolloutSolver
 from m3e_env.envs.episodes import Episodes
 from m3e_env.files import PathLike
 
+_TEMPERATURE = 0.5  # training samples only a stretch of steps, so a whole episode at 1 strays too far
+
 
 class TrainedPolicy(RolloutSolver):
     """One greedy pass, and then sampled rollouts. No search or repair follows."""
@@ -29,5 +31,5 @@ class TrainedPolicy(RolloutSolver):
     ) -> NDArray[np.int64]:
         logits = score_pairs(self._weights, observations.reshape(-1, *episodes.layout.shape))
         if rng is not None:
-            logits += gumbel_noise(rng, logits.shape)
+            logits += _TEMPERATURE * gumbel_noise(rng, logits.shape)
         return logits.argmax(1)
