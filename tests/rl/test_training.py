@@ -1,3 +1,4 @@
+import functools
 import json
 import random
 import shutil
@@ -67,7 +68,9 @@ def test_a_stopped_run_resumes_as_if_unbroken(tmp_path, stop):
     (tmp_path / "run.toml").write_text("".join(f"{key} = {json.dumps(v)}\n" for key, v in settings.items()))
     stopped, unbroken = tmp_path / "stopped", tmp_path / "unbroken"
     command = [sys.executable, ROOT / "train.py", "--config", tmp_path / "run.toml", "--out", stopped]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+    # A test run that was started in the background ignores SIGINT, and its children would too.
+    heed_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as process:
         lines = (line for line in process.stderr if "held-out" in line)
         next(lines)
         time.sleep(0.13)
