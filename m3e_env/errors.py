@@ -20,10 +20,17 @@ def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a mistyped name, with the nearest known one."""
     known = {choice.lower(): choice for choice in choices}
     shown = repr(name)[:80]
-    nearest = difflib.get_close_matches(str(name)[:80].lower(), known, n=1, cutoff=0.5)
-    hint = f" Did you mean {known[nearest[0]]!r}?" if nearest else ""
+    typed = str(name)[:80].lower()
+    nearest = max(known, key=lambda choice: _likeness(typed, choice), default="")
+    hint = f" Did you mean {known[nearest]!r}?" if nearest and _likeness(typed, nearest) >= 0.5 else ""
     listing = f" Choose from: {', '.join(known.values())}." if len(known) <= 60 else ""
     return InputError(f"unknown {kind} {shown}.{hint}{listing}")
+
+
+def _likeness(typed: str, choice: str) -> float:
+    """From 0 to 1. Shared letters count beside shared runs, which alone punish two swapped letters."""
+    matcher = difflib.SequenceMatcher(None, typed, choice)
+    return (matcher.ratio() + matcher.quick_ratio()) / 2
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
