@@ -7,7 +7,6 @@ so an optimiser that drifts or overshoots never piles its jobs on the first and 
 import contextlib
 import io
 import math
-import random
 import sys
 import threading
 import warnings
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.global_random import seeded_globals
 from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.checks import check_memory
 from m3e_env.errors import import_extra, unknown_name
@@ -114,15 +114,12 @@ class _QuickRandomState(np.random.RandomState):
 @contextlib.contextmanager
 def _isolated(seed: int) -> Iterator[None]:
     """Some optimisers print, warn, or draw from the global generators, so those are seeded and put back."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
+    with (
+        seeded_globals(seed),
+        warnings.catch_warnings(action="ignore"),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        yield
 
 
 @contextlib.contextmanager

@@ -2,13 +2,13 @@
 
 import abc
 import contextlib
-import random
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
+from agents.global_random import seeded_globals
 from agents.rl.inference import Weights
 from agents.rl.network import PairScorer
 from m3e_env import InputError
@@ -65,17 +65,12 @@ def check_update_memory(steps: int, minibatch: int, shape: tuple[int, int, int],
 @contextlib.contextmanager
 def private_torch(rng: np.random.Generator, threads: int) -> Iterator[None]:
     """Seed the global generators that torch and Stable-Baselines3 insist on, and put them back after."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()  # noqa: NPY002
     previous_threads = torch.get_num_threads()
     seed = int(rng.integers(2**32))
     torch.set_num_threads(threads)
     try:
-        with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        with seeded_globals(seed), torch.random.fork_rng(devices=range(torch.cuda.device_count())):
             torch.manual_seed(seed)
-            random.seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
             yield
     finally:
         torch.set_num_threads(previous_threads)
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)  # noqa: NPY002
