@@ -8,20 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.bound_program import Program, merged_program
-from m3e_env.compiled import kernel
-from m3e_env.list_scheduling import heuristic_genomes
-from m3e_env.scoring import (
-    Floats,
-    Ints,
-    Problem,
-    Scratch,
-    new_scratch,
-    objective_value,
-    problem_of,
-    score,
-    stall_rate,
-)
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.compiled import kernel
+from m3e_env.bound.program import Program, merged_program
+from m3e_env.problem.objectives import objective_value
+from m3e_env.search.list_scheduling import heuristic_genomes
+from m3e_env.simulation.closed_form import Problem, Scratch, score, stall_rate
 
 MAX_JOBS = 12
 _SAMPLES_A_CHUNK = 5_000
@@ -69,8 +61,7 @@ class Exact(Solver):
         counter.score_genomes(*heuristic_genomes(instance)[1:])
         program = merged_program(instance, by_energy=counter.objective != "makespan")
         assert program is not None
-        problem, tree = problem_of(instance, counter.objective), _new_tree(program)
-        scratch = new_scratch(jobs, instance.num_cores)
+        problem, scratch, tree = counter.scorer.problem, counter.scorer.scratch, _new_tree(program)
         while tree.counts[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
             samples, improved = _explore(problem, tree, allowed, counter.best_value, scratch)
             counter.charge(samples, (tree.cores, tree.order.argsort().astype(float)) if improved else None)

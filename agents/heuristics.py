@@ -5,8 +5,8 @@ import functools
 import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
-from m3e_env.errors import unknown_name
-from m3e_env.list_scheduling import HEURISTICS, heuristic_genome
+from m3e_env.base.errors import unknown_name
+from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genome
 
 
 class Heuristic(Solver):

@@ -18,9 +18,9 @@ import numpy as np
 
 from agents.global_random import seeded_globals
 from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.checks import check_memory
-from m3e_env.errors import import_extra, unknown_name
-from m3e_env.solver import DEFAULT_SAMPLES
+from m3e_env.base.checks import check_memory
+from m3e_env.base.errors import import_extra, unknown_name
+from m3e_env.search.solver import DEFAULT_SAMPLES
 
 # A family and its settings, chosen on groups that we do not report on.
 _SET_UPS: dict[str, tuple[str, dict[str, Any]]] = {

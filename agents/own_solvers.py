@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.errors import unknown_name
-from m3e_env.files import read_bytes
+from m3e_env.base.errors import unknown_name
+from m3e_env.files.storage import read_bytes
 
 OwnSolver = type[Solver] | Solver | Callable[..., None]
 

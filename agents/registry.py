@@ -13,9 +13,9 @@ from typing import Any
 
 from agents.own_solvers import FunctionSolver, OwnSolver, checked_solver, import_solver
 from m3e_env import InputError, Solver
-from m3e_env.errors import unknown_name
-from m3e_env.files import PathLike
-from m3e_env.list_scheduling import HEURISTICS
+from m3e_env.base.errors import unknown_name
+from m3e_env.files.storage import PathLike
+from m3e_env.search.list_scheduling import HEURISTICS
 
 _POLICY = "agents.rl.trained:TrainedPolicy"
 _NEVERGRAD = "agents.nevergrad_search:Nevergrad"

@@ -5,10 +5,10 @@ import functools
 import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
-from m3e_env.checks import MAX_SEED
-from m3e_env.compiled import kernel
-from m3e_env.random_stream import Stream, below, new_stream, uniform
-from m3e_env.scoring import Ints
+from m3e_env.base.arrays import Ints
+from m3e_env.base.checks import MAX_SEED
+from m3e_env.base.compiled import kernel
+from m3e_env.base.random_stream import Stream, below, new_stream, uniform
 from magma.evolution import checked_rate, evolve, population_size_for
 from magma.generation import Genomes, random_genomes
 from magma.operators import draw_couple, mutate

@@ -20,9 +20,9 @@ from m3e_bench.runner import load_run, run_benchmark
 from m3e_bench.suites.frozen import FOLDER, Entry, frozen_path, read_entries, write_entries
 from m3e_bench.suites.recipes import DEFINITIONS, Recipe
 from m3e_env import InputError, Instance, Mapping, simulate, simulate_batch
+from m3e_env.base.errors import unknown_name
 from m3e_env.bound import bound_of
-from m3e_env.errors import unknown_name
-from m3e_env.list_scheduling import HEURISTICS, heuristic_genomes
+from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genomes
 
 Candidates = dict[str, list[Mapping]]  # by the instance's fingerprint
 AT_BOUND = 1e-6

@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from agents import make_solver
 from m3e_env import Instance, Mapping, simulate_batch
-from m3e_env.simulator import usable_cpus
+from m3e_env.base.checks import usable_cpus
 from tests.reference import event_loop
 
 # At 1 GB/s most mappings stall, so the scoring rule does all of its work.

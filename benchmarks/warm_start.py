@@ -11,9 +11,9 @@ from collections import defaultdict
 import numpy as np
 
 from m3e_env import Result
-from m3e_env.checks import FIRST_TRAINING_SEED
-from m3e_env.groups import GroupGenerator
-from m3e_env.scoring import Floats
+from m3e_env.base.arrays import Floats
+from m3e_env.base.checks import FIRST_TRAINING_SEED
+from m3e_env.generation.groups import GroupGenerator
 from magma import Magma, Population
 from magma.generation import random_genomes
 

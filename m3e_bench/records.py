@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
-from m3e_env.checks import positive_number, whole_number
-from m3e_env.counter import Improvement
-from m3e_env.errors import InputError
-from m3e_env.instance import Instance
+from m3e_env.base.checks import positive_number, whole_number
+from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import Instance
+from m3e_env.search.counter import Improvement
 
 Scalar = str | int | float | bool
 Status = Literal["ok", "failed", "timeout"]

@@ -2,19 +2,21 @@
 
 import gymnasium
 
+from m3e_env.base.errors import InputError
 from m3e_env.bound import lower_bound
 from m3e_env.costs import Cost
 from m3e_env.costs.measured import read_costs
-from m3e_env.counter import SampleCounter
 from m3e_env.envs.single import M3EEnv
 from m3e_env.envs.vector import M3EVectorEnv
 from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
-from m3e_env.errors import InputError
-from m3e_env.instance import Instance
-from m3e_env.mapping import Mapping
-from m3e_env.platform import Core, EnergyConstants, Platform
-from m3e_env.simulator import Schedule, simulate, simulate_batch
-from m3e_env.solver import Result, Solver
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
+from m3e_env.problem.platform import Core, EnergyConstants, Platform
+from m3e_env.problem.schedule import Schedule
+from m3e_env.search.counter import SampleCounter
+from m3e_env.search.result import Result
+from m3e_env.search.solver import Solver
+from m3e_env.simulation.simulator import simulate, simulate_batch
 from m3e_env.workloads import Layer, Workload, load_model, read_workload
 
 __version__ = "0.1.0"

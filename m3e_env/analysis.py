@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from m3e_env.files import PathLike
-from m3e_env.scoring import Floats
-from m3e_env.simulator import Schedule
-from m3e_env.table_file import write_table
+from m3e_env.base.arrays import Floats
+from m3e_env.files.storage import PathLike
+from m3e_env.files.table import write_table
+from m3e_env.problem.schedule import Schedule
 
 Limit = Literal["compute", "bandwidth", "one job"]
 

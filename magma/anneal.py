@@ -3,7 +3,7 @@
 import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
-from m3e_env.list_scheduling import heuristic_genome
+from m3e_env.search.list_scheduling import heuristic_genome
 from magma.annealing import anneal
 
 _TEMPERATURES = 3e-3, 1e-5  # the first and the last, as shares of the best value

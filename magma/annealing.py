@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from m3e_env.compiled import kernel
-from m3e_env.counter import SampleCounter
-from m3e_env.random_stream import Stream, new_stream, uniform
-from m3e_env.scoring import Floats, Ints, Problem, Scratch, new_scratch, problem_of, score
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.compiled import kernel
+from m3e_env.base.random_stream import Stream, new_stream, uniform
+from m3e_env.search.counter import SampleCounter
+from m3e_env.simulation.closed_form import Problem, Scratch, score
 from magma.guided_moves import guided_move
 from magma.moves import Queues, blind_move, exchange
 
@@ -37,9 +38,9 @@ def anneal(
 
     The first and last temperature are shares of the value. With `prices` the moves are guided.
     """
-    problem = problem_of(counter.instance, counter.objective)
-    jobs, num_cores = problem.latency.shape
-    queues, scratch = _best_queues(counter), new_scratch(jobs, num_cores)
+    problem, scratch = counter.scorer.problem, counter.scorer.scratch
+    jobs = counter.instance.num_jobs
+    queues = _best_queues(counter)
     stream = new_stream(int(rng.integers(2**63)))
     chunk = min(_JOBS_A_CHUNK // jobs, (counter.max_samples or _JOBS_A_CHUNK) // _COOLING_STEPS, 2_000) + 1
     best = Best(np.empty(jobs, np.int64), np.empty(jobs), np.empty(chunk))

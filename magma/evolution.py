@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from m3e_env import InputError, Instance, SampleCounter
-from m3e_env.checks import MAX_WORKING_BYTES, check_memory
-from m3e_env.scoring import Ints
+from m3e_env.base.arrays import Ints
+from m3e_env.base.checks import MAX_WORKING_BYTES, check_memory
 from magma.generation import Genomes, score_rows
 
 _SMALLEST_POPULATION, _LARGEST_POPULATION = 10, 100

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env import Instance, SampleCounter
-from m3e_env.counter import BudgetExhausted
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.search.counter import BudgetExhausted
 
 _GENES_BETWEEN_CHECKS = 50_000  # about a millisecond
 

@@ -6,9 +6,10 @@ are ranked by a rough guess from the cost tables. No mapping is scored here.
 
 import numpy as np
 
-from m3e_env.compiled import kernel
-from m3e_env.random_stream import Stream, below, uniform
-from m3e_env.scoring import Floats, Problem, stall_rate
+from m3e_env.base.arrays import Floats
+from m3e_env.base.compiled import kernel
+from m3e_env.base.random_stream import Stream, below, uniform
+from m3e_env.simulation.closed_form import Problem, stall_rate
 from magma.moves import Move, Queues
 
 _PARTNERS = 32  # at most, and at least the square root of it

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from m3e_env.compiled import kernel
-from m3e_env.random_stream import Stream, below, uniform
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.compiled import kernel
+from m3e_env.base.random_stream import Stream, below, uniform
 from magma.generation import Genomes
 
 

@@ -6,12 +6,12 @@ import math
 import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver, simulate_batch
-from m3e_env.bound import closed_form
-from m3e_env.bound_phases import relax_by_phase
-from m3e_env.bound_program import Program, merged_program
-from m3e_env.checks import LARGEST_COST, SMALLEST_COST
-from m3e_env.list_scheduling import HEURISTICS, heuristic_genome, turn_taking_priorities
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import LARGEST_COST, SMALLEST_COST
+from m3e_env.bound.makespan import closed_form
+from m3e_env.bound.phases import relax_by_phase
+from m3e_env.bound.program import Program, merged_program
+from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genome, turn_taking_priorities
 from magma.anneal import Anneal
 from magma.annealing import anneal
 from magma.program_seeds import phased_genome, rounded_cores, whole_program_cores

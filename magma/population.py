@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 
 from m3e_env import InputError, Instance
-from m3e_env.checks import whole_number
-from m3e_env.files import PathLike, errors_at, read_document, write_document
-from m3e_env.genomes import as_genomes
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import whole_number
+from m3e_env.base.errors import errors_at
+from m3e_env.files.documents import Format
+from m3e_env.files.storage import PathLike
+from m3e_env.simulation.genomes import as_genomes
 
-_FORMAT, _VERSION = "m3e-population", 1
+_FORMAT = Format("m3e-population")
 _MAX_SAVED_NUMBERS = 2_500_000  # so that the file is small enough to be read again
 
 
@@ -42,12 +44,12 @@ class Population:
             "cores": self.cores.tolist(),
             "priorities": self.priorities.tolist(),
         }
-        write_document(path, _FORMAT, _VERSION, fields)
+        _FORMAT.write(path, fields)
 
     @classmethod
     def load(cls, path: PathLike) -> "Population":
         names = ["latency", "demand", "bytes_per_cycle", "cores", "priorities"]
-        fields = read_document(path, _FORMAT, _VERSION, names)
+        fields = _FORMAT.read(path, names)
         with errors_at(path):
             instance = Instance.from_tables(fields["latency"], fields["demand"], fields["bytes_per_cycle"])
             return cls(instance, fields["cores"], fields["priorities"])

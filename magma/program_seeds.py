@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from m3e_env.bound_phases import Phases
-from m3e_env.bound_program import Program, pair_costs
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.bound.phases import Phases
+from m3e_env.bound.program import Program, pair_costs
 
 _MAX_PAIRS = 5_000
 _NODES = 30

@@ -6,10 +6,10 @@ import os
 import numpy as np
 
 from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.checks import MAX_SEED, whole_number
-from m3e_env.files import PathLike
-from m3e_env.random_stream import new_stream
-from m3e_env.scoring import Ints
+from m3e_env.base.arrays import Ints
+from m3e_env.base.checks import MAX_SEED, whole_number
+from m3e_env.base.random_stream import new_stream
+from m3e_env.files.storage import PathLike
 from magma.evolution import checked_rate, evolve, population_size_for
 from magma.generation import Genomes, random_genomes
 from magma.operators import Rates, breed

@@ -3,8 +3,8 @@
 import numpy as np
 
 from m3e_env import InputError, Instance
-from m3e_env.compiled import kernel
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.compiled import kernel
 from magma.generation import Genomes
 from magma.population import Population
 

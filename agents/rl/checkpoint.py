@@ -13,15 +13,17 @@ import safetensors.numpy
 
 from agents.rl.inference import Weights, weight_shapes
 from m3e_env import InputError
-from m3e_env.checks import positive_number, whole_number
-from m3e_env.envs.features import OBSERVATION_VERSION
-from m3e_env.envs.layout import Layout
-from m3e_env.files import PathLike, errors_at, parse_document, read_bytes, write_atomic
-from m3e_env.scoring import objective_code
+from m3e_env.base.checks import positive_number, whole_number
+from m3e_env.base.errors import errors_at
+from m3e_env.envs.groups.features import OBSERVATION_VERSION
+from m3e_env.envs.groups.layout import Layout
+from m3e_env.files.documents import Format
+from m3e_env.files.storage import PathLike, read_bytes, write_atomic
+from m3e_env.problem.objectives import objective_named
 
 BEST, LATEST = "best.safetensors", "latest.safetensors"
 PRETRAINED = Path(__file__).parent / "pretrained" / "policy.safetensors"
-_FORMAT, _VERSION = "m3e-policy", 1
+_FORMAT = Format("m3e-policy")
 _HEADER_FIELDS = ("observation_version", "window", "order", "objective", "training", "best_score")
 _STATE_PREFIX = "state/"
 
@@ -83,7 +85,11 @@ class Checkpoint:
             dataclasses.asdict(self.training),
             self.best_score,
         )
-        header = {"format": _FORMAT, "version": _VERSION, **dict(zip(_HEADER_FIELDS, values, strict=True))}
+        header = {
+            "format": _FORMAT.kind,
+            "version": _FORMAT.version,
+            **dict(zip(_HEADER_FIELDS, values, strict=True)),
+        }
         tensors = self.weights | {_STATE_PREFIX + name: array for name, array in self.trainer_state.items()}
         write_atomic(path, safetensors.numpy.save(tensors, {"m3e": json.dumps(header)}))
 
@@ -106,7 +112,7 @@ def load_checkpoint(source: PathLike) -> Checkpoint:
         raise InputError(
             f"{path}: not a whole M3E policy; give a .safetensors file from `m3e train`"
         ) from error
-    header = parse_document(path, text, _FORMAT, _VERSION, _HEADER_FIELDS)
+    header = _FORMAT.parse(path, text, _HEADER_FIELDS)
     with errors_at(path):
         return _checked(header, tensors)
 
@@ -118,7 +124,7 @@ def _checked(header: dict[str, Any], tensors: Weights) -> Checkpoint:
             "use the release that trained it, or train it again"
         )
     Layout(header["window"], header["order"], 1, 1)
-    objective_code(header["objective"])
+    objective_named(header["objective"])
     if header["best_score"] is not None:
         positive_number("best_score", header["best_score"], or_zero=True)
     try:

@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from m3e_env import InputError
-from m3e_env.checks import MAX_SEED, positive_number, whole_number
-from m3e_env.envs.layout import Layout
-from m3e_env.errors import unknown_name
-from m3e_env.files import PathLike, errors_at, read_bytes, read_document, write_document
-from m3e_env.scoring import objective_code
+from m3e_env.base.checks import MAX_SEED, positive_number, whole_number
+from m3e_env.base.errors import errors_at, unknown_name
+from m3e_env.envs.groups.layout import Layout
+from m3e_env.files.documents import Format
+from m3e_env.files.storage import PathLike, read_bytes
+from m3e_env.problem.objectives import objective_named
 
-_FORMAT, _VERSION = "m3e-training-config", 1
+_FORMAT = Format("m3e-training-config")
 CONDITION_KEYS = (
     "workload",
     "workloads",
@@ -74,7 +75,7 @@ class TrainingConfig:
 
     def __post_init__(self) -> None:
         _check_algorithm(self.algo)
-        objective_code(self.objective)
+        objective_named(self.objective)
         Layout(self.window, self.order, 1, 1)
         whole_number("steps", self.steps, 0)
         whole_number("seed", self.seed, 0, MAX_SEED)
@@ -94,7 +95,7 @@ class TrainingConfig:
         object.__setattr__(self, "conditions", _checked_conditions(self.conditions))
 
     def save(self, path: PathLike) -> None:
-        write_document(path, _FORMAT, _VERSION, dataclasses.asdict(self), indent=2)
+        _FORMAT.write(path, dataclasses.asdict(self), indent=2)
 
 
 def make_config(path: PathLike | None = None, **overrides: Any) -> TrainingConfig:
@@ -157,13 +158,13 @@ def _read(path: PathLike, names: list[str]) -> dict[str, Any]:
     if not text:
         raise InputError(f'{path}: is empty; add a setting such as algo = "ppo", or leave the file out')
     if text.startswith(b"{"):
-        return read_document(path, _FORMAT, _VERSION, [], names)
+        return _FORMAT.read(path, [], names)
     try:
         settings = tomllib.loads(content.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid TOML in UTF-8 ({error})") from error
-    if settings.pop("version", _VERSION) != _VERSION:
-        raise InputError(f"{path}: this release reads version {_VERSION} of the file; upgrade M3E")
+    if settings.pop("version", _FORMAT.version) != _FORMAT.version:
+        raise InputError(f"{path}: this release reads version {_FORMAT.version} of the file; upgrade M3E")
     if "path" in settings:
         raise InputError(f"{path}: unknown setting 'path'; remove it")
     return settings

@@ -11,8 +11,8 @@ from stable_baselines3.common.logger import Logger
 from agents.rl.sb3 import SB3VecEnv
 from agents.rl.trainer import private_torch
 from m3e_env import Instance, SampleCounter, Solver
-from m3e_env.checks import MAX_WORKING_BYTES, check_memory
-from m3e_env.envs.layout import Layout
+from m3e_env.base.checks import MAX_WORKING_BYTES, check_memory
+from m3e_env.envs.groups.layout import Layout
 
 _NETWORK = {"net_arch": [128, 128, 128]}
 _EPISODES_AT_ONCE = 16

@@ -16,10 +16,10 @@ from agents.rl.inference import Weights, gumbel_noise, score_pairs
 from agents.rl.network import PairScorer
 from agents.rl.trainer import Progress, Trainer, check_update_memory
 from m3e_env import Instance
-from m3e_env.checks import FIRST_TRAINING_SEED
-from m3e_env.envs.episodes import Episodes
-from m3e_env.envs.layout import Layout
-from m3e_env.groups import InstanceGenerator
+from m3e_env.base.checks import FIRST_TRAINING_SEED
+from m3e_env.envs.groups.episodes import Episodes
+from m3e_env.envs.groups.layout import Layout
+from m3e_env.generation.groups import InstanceGenerator
 
 # Added to a group's spread in log objective, so that rare large mistakes outweigh common tiny ones.
 _NOISE_FLOOR = 0.05

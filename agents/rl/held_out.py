@@ -4,8 +4,8 @@ import numpy as np
 
 from agents.registry import make_solver
 from m3e_env import Result, Solver, lower_bound
-from m3e_env.checks import check_memory
-from m3e_env.groups import InstanceGenerator
+from m3e_env.base.checks import check_memory
+from m3e_env.generation.groups import InstanceGenerator
 
 # Training draws below 2**53 and reported results use seeds below 2**32, so neither meets these.
 _FIRST_SEED = 2**62

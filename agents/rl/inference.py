@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from m3e_env.envs.features import FEATURES
+from m3e_env.envs.groups.features import FEATURES
 
 Weights = dict[str, NDArray[np.float32]]
 PADDING_SCORE = -1e9

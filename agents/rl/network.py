@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from agents.rl.inference import PADDING_SCORE, Weights
-from m3e_env.envs.features import FEATURES
+from m3e_env.envs.groups.features import FEATURES
 
 
 class PairScorer(nn.Module):

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from agents.rl.inference import gumbel_noise
 from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.envs.episodes import Episodes, episode_bytes
-from m3e_env.envs.layout import Layout
+from m3e_env.envs.groups.episodes import Episodes, episode_bytes
+from m3e_env.envs.groups.layout import Layout
 
 Policy = Callable[[NDArray[np.float32], NDArray[np.bool_]], Any]
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from agents.rl.network import PairCritic, PairScorer
 from m3e_env import InputError, M3EVectorEnv
-from m3e_env.checks import FIRST_TRAINING_SEED
-from m3e_env.envs.features import FEATURES
+from m3e_env.base.checks import FIRST_TRAINING_SEED
+from m3e_env.envs.groups.features import FEATURES
 
 __all__ = ["MaskablePairPolicy", "PairPolicy", "SB3VecEnv"]
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from m3e_env import InputError, Instance
 from m3e_env.costs.measured import read_costs
-from m3e_env.envs.conditions import Conditions
-from m3e_env.groups import InstanceGenerator
+from m3e_env.envs.groups.conditions import Conditions
+from m3e_env.generation.groups import InstanceGenerator
 
 SuiteLookup = Callable[..., InstanceGenerator]  # (suite's name, group_size=...) -> its train generator
 

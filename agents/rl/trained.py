@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from agents.rl.checkpoint import PRETRAINED, Checkpoint, load_checkpoint
 from agents.rl.inference import gumbel_noise, score_pairs
 from agents.rl.rollouts import RolloutSolver
-from m3e_env.envs.episodes import Episodes
-from m3e_env.files import PathLike
+from m3e_env.envs.groups.episodes import Episodes
+from m3e_env.files.storage import PathLike
 
 _TEMPERATURE = 0.5  # training samples only a stretch of steps, so a whole episode at 1 strays too far
 

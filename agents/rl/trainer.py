@@ -12,7 +12,7 @@ from agents.global_random import seeded_globals
 from agents.rl.inference import Weights
 from agents.rl.network import PairScorer
 from m3e_env import InputError
-from m3e_env.checks import check_memory
+from m3e_env.base.checks import check_memory
 
 
 class Progress(NamedTuple):

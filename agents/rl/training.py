@@ -20,11 +20,12 @@ from agents.rl.sources import SuiteLookup, make_generator
 from agents.rl.trained import TrainedPolicy
 from agents.rl.trainer import private_torch
 from m3e_env import InputError
-from m3e_env.errors import notify
-from m3e_env.files import PathLike, errors_at, write_document
-from m3e_env.groups import InstanceGenerator
-from m3e_env.progress import progress_bar
-from m3e_env.run_folder import RunFolder, claim_folder
+from m3e_env.base.errors import errors_at, notify
+from m3e_env.files.documents import Format
+from m3e_env.files.run_folder import RunFolder, claim_folder
+from m3e_env.files.storage import PathLike
+from m3e_env.generation.groups import InstanceGenerator
+from m3e_env.search.progress import progress_bar
 
 __all__ = ["train"]
 
@@ -136,7 +137,7 @@ class _Run:
             "held_out_instances": len(self._held_out.instances),
             "held_out": {"policy": scores, **baselines},
         }
-        write_document(summary_path, "m3e-training-summary", 1, summary, indent=2)
+        Format("m3e-training-summary").write(summary_path, summary, indent=2)
         folder.finish()
         return summary
 

@@ -46,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except Exception as error:
         if hasattr(error, "format_message"):  # a usage error, whose class differs between Typer's releases
             _fail(f"{error.format_message()} (see --help)", 2)
-        from m3e_env.errors import InputError
+        from m3e_env.base.errors import InputError
 
         if not isinstance(error, InputError):
             raise

@@ -20,8 +20,8 @@ from m3e_bench.cli.options import (
 from m3e_bench.plain_text import format_table, printable
 
 if TYPE_CHECKING:
-    from m3e_env.instance import Instance
-    from m3e_env.platform import Platform
+    from m3e_env.problem.instance import Instance
+    from m3e_env.problem.platform import Platform
 
 _TemplateOption = Annotated[
     Path | None,
@@ -83,9 +83,9 @@ def inspect(
 ) -> None:
     """Show each job's latency and bandwidth demand on each type of core."""
     from m3e_bench.evaluation.cases import one_instance
+    from m3e_env.base.errors import InputError, notify
     from m3e_env.costs.measured import write_costs
-    from m3e_env.errors import InputError, notify
-    from m3e_env.platform_file import resolve_platform
+    from m3e_env.problem.platform_file import resolve_platform
 
     if template is not None and template.exists() and not overwrite:
         raise InputError(f"{template}: already exists; choose another name, or pass --overwrite")

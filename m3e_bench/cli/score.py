@@ -37,8 +37,8 @@ def score(
     from m3e_bench.evaluation.summary import explanation_text
     from m3e_env import Mapping, lower_bound, simulate
     from m3e_env.analysis import explain
-    from m3e_env.files import errors_at
-    from m3e_env.platform_file import resolve_platform
+    from m3e_env.base.errors import errors_at
+    from m3e_env.problem.platform_file import resolve_platform
 
     queues = Mapping.load(mapping)
     names = None if workload is None else comma_list(workload)

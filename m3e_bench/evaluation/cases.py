@@ -10,10 +10,10 @@ from m3e_bench.suites import Suite, load_suite
 from m3e_bench.suites.frozen import labels_of
 from m3e_bench.suites.own import grid_cases
 from m3e_env import InputError, Instance, Platform
-from m3e_env.checks import positive_number, whole_number
+from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.costs.measured import read_costs
-from m3e_env.platform_file import resolve_platform
-from m3e_env.solver import DEFAULT_SAMPLES
+from m3e_env.problem.platform_file import resolve_platform
+from m3e_env.search.solver import DEFAULT_SAMPLES
 
 _SOLVERS = ("fcfs", "lpt", "magma", "magma-plus")
 _WORKLOAD, _PLATFORM = "mix", "S2"

@@ -9,7 +9,7 @@ from typing import Any
 from agents import solver_names
 from m3e_bench.records import Method
 from m3e_env import InputError
-from m3e_env.checks import whole_number
+from m3e_env.base.checks import whole_number
 
 DEFAULT_ROLLOUTS = 64  # a rollout costs hundreds of times what one of MAGMA's samples does
 _OPTION = re.compile(r":(\w+)=([^:]*)$")

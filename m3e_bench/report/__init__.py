@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from m3e_bench.records import Run
-from m3e_env.files import PathLike
+from m3e_env.files.storage import PathLike
 
 __all__ = ["write_report"]
 

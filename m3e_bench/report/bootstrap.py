@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from m3e_env.scoring import Floats
+from m3e_env.base.arrays import Floats
 
 Counts = NDArray[np.int32]
 

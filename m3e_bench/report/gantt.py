@@ -10,9 +10,10 @@ from m3e_bench.records import Case
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import best_first, reference_of
 from m3e_bench.report.text import counted, duration, number
-from m3e_env.mapping import Mapping
-from m3e_env.scoring import Floats
-from m3e_env.simulator import Schedule, simulate
+from m3e_env.base.arrays import Floats
+from m3e_env.problem.mapping import Mapping
+from m3e_env.problem.schedule import Schedule
+from m3e_env.simulation.simulator import simulate
 
 _COLOURS = 24  # the page's style sheet has this many tenant colours
 _MOST_BLOCKS = 1200  # beyond this, short neighbours share a block, so that the page stays small

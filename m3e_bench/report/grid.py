@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from m3e_bench.records import Case, Method, Row, Run
-from m3e_env.errors import InputError
-from m3e_env.scoring import Floats
+from m3e_env.base.arrays import Floats
+from m3e_env.base.errors import InputError
 
 Axis = Literal["samples", "seconds"]
 Baseline = Literal["bound", "best known", "best found"]

@@ -20,9 +20,9 @@ from m3e_bench.report.grid import AXES, Grid
 from m3e_bench.report.statistics import TIE, gap_curve, reference_of, standings
 from m3e_bench.report.table import Table
 from m3e_env.analysis import write_jobs_csv
-from m3e_env.files import write_atomic
+from m3e_env.files.storage import write_atomic
+from m3e_env.files.table import write_table
 from m3e_env.plots import gantt_figure, save_figure
-from m3e_env.table_file import write_table
 
 _TABLES = (
     "ranking", "ranking_best_known", "ranking_without_failures", "differences", "throughput",

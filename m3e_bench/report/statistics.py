@@ -8,7 +8,7 @@ import numpy as np
 from m3e_bench.records import Run
 from m3e_bench.report.bootstrap import Estimate, interquartile_mean, iqm_estimate, mean_estimate
 from m3e_bench.report.grid import Axis, Baseline, Grid, Searches, ratio
-from m3e_env.scoring import Floats
+from m3e_env.base.arrays import Floats
 
 TIE = 0.001  # results within 0.1% of each other
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from m3e_bench.report.text import latex, markdown
-from m3e_env.files import write_atomic
-from m3e_env.table_file import write_table
+from m3e_env.files.storage import write_atomic
+from m3e_env.files.table import write_table
 
 
 @dataclass(frozen=True)

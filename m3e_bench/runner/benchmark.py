@@ -18,13 +18,13 @@ from m3e_bench.runner.run_file import read_settings, save_run, searches_of
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
 from m3e_bench.runner.task import Task
 from m3e_env import InputError
+from m3e_env.base.checks import MAX_SEED, positive_number, whole_number
+from m3e_env.base.errors import notify
 from m3e_env.bound import bound_of
-from m3e_env.checks import MAX_SEED, positive_number, whole_number
-from m3e_env.errors import notify
-from m3e_env.files import PathLike
-from m3e_env.run_folder import claim_folder
-from m3e_env.scoring import problem_of
-from m3e_env.table_file import write_table
+from m3e_env.files.run_folder import claim_folder
+from m3e_env.files.storage import PathLike
+from m3e_env.files.table import write_table
+from m3e_env.simulation.closed_form import problem_of
 
 MAX_SEARCHES = 1_000_000
 _MAX_WORKERS = 4096

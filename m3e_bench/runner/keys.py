@@ -12,7 +12,7 @@ import cloudpickle
 
 import m3e_env
 from m3e_env import Instance
-from m3e_env.files import read_bytes
+from m3e_env.files.storage import read_bytes
 
 _INSTALLED = Path(m3e_env.__file__).parents[1]
 _SEARCHING_PACKAGES = ("m3e_env", "magma", "agents")  # an edit to the report changes no result

@@ -9,7 +9,7 @@ from pathlib import Path
 from m3e_bench.records import Scalar
 from m3e_bench.runner.keys import code_key
 from m3e_env import __version__
-from m3e_env.simulator import usable_cpus
+from m3e_env.base.checks import usable_cpus
 
 _CGROUP = Path("/sys/fs/cgroup")
 _QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # cgroup v2, then v1

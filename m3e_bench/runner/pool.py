@@ -14,7 +14,7 @@ from m3e_bench.runner.progress import RunProgress
 from m3e_bench.runner.ray_worker import RayWorker, ray_cluster
 from m3e_bench.runner.task import INTERRUPTED, Outcome, Task, failure
 from m3e_bench.runner.worker import Worker
-from m3e_env.errors import notify
+from m3e_env.base.errors import notify
 
 
 class AnyWorker(Protocol):

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from m3e_bench.runner.task import Outcome, Task
-from m3e_env.errors import notify
+from m3e_env.base.errors import notify
 
 _LOG_SECONDS = 15.0
 

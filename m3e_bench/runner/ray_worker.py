@@ -11,7 +11,7 @@ from typing import Any
 from m3e_bench.runner.task import Outcome, Task
 from m3e_bench.runner.worker import Worker
 from m3e_env import InputError
-from m3e_env.errors import import_extra, notify
+from m3e_env.base.errors import import_extra, notify
 
 _CONNECT_SECONDS = 10.0
 

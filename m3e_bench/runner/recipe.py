@@ -11,7 +11,7 @@ import cloudpickle
 from agents import make_solver, registry
 from m3e_bench.runner.keys import code_key, file_key, key_of, option_key, state_key
 from m3e_env import InputError, Solver, __version__
-from m3e_env.errors import notify
+from m3e_env.base.errors import notify
 
 _code_at_first_search = functools.cache(code_key)
 

@@ -12,10 +12,11 @@ import safetensors.numpy
 from m3e_bench.records import Case, Method, Run
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
 from m3e_env import InputError, Instance
-from m3e_env.files import PathLike, read_bytes, read_document, write_atomic, write_document
+from m3e_env.files.documents import Format
+from m3e_env.files.storage import PathLike, read_bytes, write_atomic
 
 RUN_NAME, _INSTANCES_NAME = "run.json", "instances.safetensors"
-_FORMAT, _VERSION = "m3e-run", 1
+_FORMAT = Format("m3e-run")
 _SETTINGS = ("seeds", "samples", "seconds", "objective", "versions", "hardware", "training", "notes")
 
 
@@ -34,8 +35,7 @@ def save_run(run: Run, keys: Sequence[str], folder: Path) -> None:
     """`keys` name each row's line in the log."""
     tensors: dict[str, np.ndarray] = {}
     for index, case in enumerate(run.cases):
-        fields = _fields(case.instance)
-        tables = {name: fields.pop(name) for name in list(fields) if isinstance(fields[name], np.ndarray)}
+        tables, fields = case.instance.stored()
         tables["labels"] = np.frombuffer(json.dumps(fields).encode(), np.uint8)
         tensors |= {f"{index}.{name}": table for name, table in tables.items()}
     write_atomic(folder / _INSTANCES_NAME, safetensors.numpy.save(tensors))
@@ -45,11 +45,11 @@ def save_run(run: Run, keys: Sequence[str], folder: Path) -> None:
         "cases": [_fields(case) | {"instance": case.instance.fingerprint} for case in run.cases],
         "rows": keys,
     }
-    write_document(folder / RUN_NAME, _FORMAT, _VERSION, _plain(document), indent=1)
+    _FORMAT.write(folder / RUN_NAME, _plain(document), indent=1)
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
-    return read_document(folder / RUN_NAME, _FORMAT, _VERSION, [*_SETTINGS, "methods", "cases", "rows"])
+    return _FORMAT.read(folder / RUN_NAME, [*_SETTINGS, "methods", "cases", "rows"])
 
 
 def load_run(folder: PathLike) -> Run:
@@ -60,8 +60,11 @@ def load_run(folder: PathLike) -> Run:
     stored, outcomes = read_settings(folder), SearchLog(folder / LOG_NAME).outcomes
     content = read_bytes(folder / _INSTANCES_NAME, limit=(folder / _INSTANCES_NAME).stat().st_size)
     try:
-        tensors = safetensors.numpy.load(content)
-        cases = [_case(fields, tensors, index) for index, fields in enumerate(stored["cases"])]
+        tables: dict[int, dict[str, np.ndarray]] = {}
+        for key, table in safetensors.numpy.load(content).items():
+            index, name = key.split(".")
+            tables.setdefault(int(index), {})[name] = table
+        cases = [_case(fields, tables[index]) for index, fields in enumerate(stored["cases"])]
         methods = [Method(**fields) for fields in stored["methods"]]
         searches = zip(searches_of(cases, methods, stored["seeds"]), stored["rows"], strict=True)
         rows = [
@@ -75,10 +78,9 @@ def load_run(folder: PathLike) -> Run:
     return Run(cases, methods, rows, **settings)
 
 
-def _case(fields: dict[str, Any], tensors: dict[str, np.ndarray], index: int) -> Case:
-    names = [name for name in ("latency", "demand", "energy", "macs") if f"{index}.{name}" in tensors]
-    labels = json.loads(tensors[f"{index}.labels"].tobytes())
-    instance = Instance(**{**labels, **{name: tensors[f"{index}.{name}"] for name in names}})
+def _case(fields: dict[str, Any], tables: dict[str, np.ndarray]) -> Case:
+    labels = json.loads(tables.pop("labels").tobytes())
+    instance = Instance.from_stored(labels | tables)
     if instance.fingerprint != fields["instance"]:
         raise ValueError(f"the tables of {fields['name']} have changed")
     return Case(**{**fields, "instance": instance})

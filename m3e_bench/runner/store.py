@@ -11,8 +11,8 @@ from typing import Any
 from m3e_bench.records import Row
 from m3e_bench.runner.task import Outcome
 from m3e_env import InputError
-from m3e_env.counter import Improvement
-from m3e_env.files import atomic_writer
+from m3e_env.files.storage import atomic_writer
+from m3e_env.search.counter import Improvement
 
 LOG_NAME = "searches.jsonl"
 _HEADER = {"format": "m3e-searches", "version": 1}

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import IO, Any
 
 from m3e_bench.runner.task import Outcome, Task, failure
-from m3e_env.errors import notify
+from m3e_env.base.errors import notify
 
 SILENCE_SECONDS = 600.0  # a search that takes no sample for this long, past its budget of seconds, has hung
 _GRACE_SECONDS = 3.0  # for a stopped search to hand in its best

@@ -8,11 +8,11 @@ from agents import solver_names
 from m3e_bench.records import Run
 from m3e_bench.studies import comparison, group_size, hardware, job_analysis, magma_parts
 from m3e_bench.studies.bench import Bench, Findings, Record
-from m3e_env.checks import whole_number
-from m3e_env.errors import unknown_name
+from m3e_env.base.checks import whole_number
+from m3e_env.base.errors import unknown_name
+from m3e_env.files.run_folder import claim_folder
+from m3e_env.files.table import write_table
 from m3e_env.plots import save_figure
-from m3e_env.run_folder import claim_folder
-from m3e_env.table_file import write_table
 
 _MAX_INSTANCES = 1000
 

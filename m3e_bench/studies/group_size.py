@@ -11,7 +11,6 @@ from m3e_bench.report.statistics import geometric_mean
 from m3e_bench.report.style import Style, add_legend, log_ticks, new_figure
 from m3e_bench.studies.bench import FIRST_SEED, Bench, Findings, Record
 from m3e_bench.studies.summaries import column, gigamac_cycles, select
-from m3e_env.groups import select_jobs
 
 _STREAM = 1000
 _SIZES = (10, 20, 50, 100, 200, 500, 1000)  # each divides the stream
@@ -24,7 +23,7 @@ def group_size(bench: Bench) -> Findings:
     cases = [
         Case(
             f"{stream.name} jobs {first} to {first + size - 1}",
-            select_jobs(stream, np.arange(first, first + size)),
+            stream.select_jobs(np.arange(first, first + size)),
             labels={"workload": _TASK, "platform": _PLATFORM, "bandwidth": _BANDWIDTH, "jobs": size},
         )
         for size in _SIZES

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from m3e_bench.records import Case, Scalar
 from m3e_bench.suites.recipes import Recipe
-from m3e_env.errors import InputError
-from m3e_env.files import read_document, write_atomic
-from m3e_env.instance import Instance
-from m3e_env.mapping import Mapping
+from m3e_env.base.errors import InputError
+from m3e_env.files.documents import Format
+from m3e_env.files.storage import write_atomic
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
 
 FOLDER = Path(__file__).parent / "data"
-_FORMAT, _VERSION = "m3e-suite", 1
+_FORMAT = Format("m3e-suite")
 
 
 class Entry(NamedTuple):
@@ -57,7 +58,7 @@ def frozen_path(suite: str, split: str, folder: Path = FOLDER) -> Path:
 
 def read_entries(path: Path) -> list[Entry]:
     entries = []
-    for stored in read_document(path, _FORMAT, _VERSION, ["instances"])["instances"]:
+    for stored in _FORMAT.read(path, ["instances"])["instances"]:
         queues = [map(int, queue.split()) for queue in stored["mapping"].split("|")]
         entries.append(Entry(**{**stored, "recipe": Recipe(**stored["recipe"]), "mapping": Mapping(queues)}))
     return entries
@@ -70,4 +71,5 @@ def write_entries(path: Path, entries: list[Entry]) -> None:
         queues = "|".join(" ".join(map(str, queue)) for queue in entry.mapping.queues)
         lines.append(json.dumps({**entry._asdict(), "recipe": entry.recipe._asdict(), "mapping": queues}))
     body = ",\n".join(lines)
-    write_atomic(path, f'{{"format": "{_FORMAT}", "version": {_VERSION}, "instances": [\n{body}\n]}}\n')
+    header = f'"format": "{_FORMAT.kind}", "version": {_FORMAT.version}'
+    write_atomic(path, f'{{{header}, "instances": [\n{body}\n]}}\n')

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.random_stream import new_stream, uniform
 from m3e_env.costs import cost_layers
-from m3e_env.groups import draw_rows, select_jobs
-from m3e_env.instance import Instance
-from m3e_env.platform import PRESETS
-from m3e_env.random_stream import new_stream, uniform
-from m3e_env.scoring import Floats, Ints
+from m3e_env.generation.groups import draw_rows
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.platform import PRESETS
 from m3e_env.workloads import HELD_OUT_MODELS, resolve_workload
 
 HELD_OUT = "held-out"  # the workload of the models that are in no task
@@ -48,7 +48,7 @@ def hard_group(workload: str, platform: str, jobs: int, seed: int) -> Instance:
     balanced = pool.traffic[rows].sum() / (pool.cycles[rows].sum() / cores)
     bandwidth = float(f"{_BANDWIDTH_SHARE * balanced:.3g}")  # rounded, so that no machine's sums differ
     return dataclasses.replace(
-        select_jobs(pool.instance, rows), bytes_per_cycle=bandwidth, name=f"{workload} #{seed}"
+        pool.instance.select_jobs(rows), bytes_per_cycle=bandwidth, name=f"{workload} #{seed}"
     )
 
 

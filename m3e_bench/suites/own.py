@@ -9,13 +9,12 @@ from typing import Any
 
 from m3e_bench.records import Case
 from m3e_bench.suites.frozen import labels_of
-from m3e_env.checks import check_memory, positive_number, whole_number
-from m3e_env.errors import InputError, unknown_name
-from m3e_env.files import errors_at
-from m3e_env.groups import GroupGenerator
-from m3e_env.platform import PRESETS
-from m3e_env.platform_file import resolve_platform
-from m3e_env.text_file import read_text, shown
+from m3e_env.base.checks import check_memory, positive_number, whole_number
+from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.files.text import read_text, shown
+from m3e_env.generation.groups import GroupGenerator
+from m3e_env.problem.platform import PRESETS
+from m3e_env.problem.platform_file import resolve_platform
 from m3e_env.workloads import MODELS, TASKS
 from m3e_env.workloads.zoo.catalogue import find_name
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from m3e_bench.suites.hard_groups import HELD_OUT, hard_group
-from m3e_env.groups import GroupGenerator
-from m3e_env.instance import Instance
+from m3e_env.generation.groups import GroupGenerator
+from m3e_env.problem.instance import Instance
 
 TASK_NAMES = ("vision", "language", "recommendation", "mix")
 SMALL_BANDWIDTHS = (1, 2, 4, 8, 16)

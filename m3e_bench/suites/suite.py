@@ -10,11 +10,11 @@ from m3e_bench.records import Case
 from m3e_bench.suites.frozen import frozen_path, read_entries
 from m3e_bench.suites.own import grid_cases, read_settings
 from m3e_bench.suites.recipes import DEFINITIONS
-from m3e_env.checks import whole_number
-from m3e_env.errors import InputError, unknown_name
-from m3e_env.files import PathLike, errors_at
-from m3e_env.platform import Platform
-from m3e_env.solver import DEFAULT_SAMPLES
+from m3e_env.base.checks import whole_number
+from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.files.storage import PathLike
+from m3e_env.problem.platform import Platform
+from m3e_env.search.solver import DEFAULT_SAMPLES
 
 _OWN_SOLVERS = ("lpt", "magma", "magma-plus")
 

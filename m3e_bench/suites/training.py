@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from m3e_bench.suites.recipes import DEFINITIONS, Recipe
-from m3e_env.checks import FIRST_TRAINING_SEED, MAX_SEED, whole_number
-from m3e_env.errors import InputError, unknown_name
-from m3e_env.groups import InstanceGenerator
-from m3e_env.instance import Instance
-from m3e_env.platform import PRESETS
-from m3e_env.random_stream import below, new_stream
+from m3e_env.base.checks import FIRST_TRAINING_SEED, MAX_SEED, whole_number
+from m3e_env.base.errors import InputError, unknown_name
+from m3e_env.base.random_stream import below, new_stream
+from m3e_env.generation.groups import InstanceGenerator
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.platform import PRESETS
 
 _MAX_GROUP = 100_000
 

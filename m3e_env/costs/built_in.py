@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from m3e_env.base.errors import InputError
 from m3e_env.costs.arrays import array_work
 from m3e_env.costs.maestro import maestro_work
 from m3e_env.costs.shapes import Column, Shapes, shapes_of
 from m3e_env.costs.tiling import Tilings
-from m3e_env.errors import InputError
-from m3e_env.platform import Core, Platform
+from m3e_env.problem.platform import Core, Platform
 from m3e_env.workloads.layer import Layer
 
 COST_MODELS = ("maestro", "traffic")

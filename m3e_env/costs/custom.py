@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from m3e_env.checks import positive_number
+from m3e_env.base.checks import positive_number
+from m3e_env.base.errors import InputError, errors_at
 from m3e_env.costs.shapes import Column
-from m3e_env.errors import InputError
-from m3e_env.files import errors_at
-from m3e_env.platform import Core, Platform
+from m3e_env.problem.platform import Core, Platform
 from m3e_env.workloads.layer import Layer
 
 

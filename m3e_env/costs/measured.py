@@ -8,16 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from m3e_env.checks import LARGEST_COST, SMALLEST_COST, check_problem_size
-from m3e_env.errors import InputError, notify, unknown_name
-from m3e_env.files import MAX_FILE_BYTES, PathLike, errors_at, write_atomic
-from m3e_env.instance import Instance
-from m3e_env.platform import Platform
-from m3e_env.platform_file import resolve_platform
-from m3e_env.table_columns import Header, check_version, header_candidates, version_marker
-from m3e_env.table_file import MAX_LINES, Row, TextTable, label_from, table_text
-from m3e_env.table_numbers import NumberReader
-from m3e_env.text_file import read_text, shown
+from m3e_env.base.checks import LARGEST_COST, SMALLEST_COST, check_problem_size
+from m3e_env.base.errors import InputError, errors_at, notify, unknown_name
+from m3e_env.files.storage import MAX_FILE_BYTES, PathLike, write_atomic
+from m3e_env.files.table import MAX_LINES, Row, TextTable, label_from, table_text
+from m3e_env.files.table_columns import Header, check_version, header_candidates, version_marker
+from m3e_env.files.table_numbers import NumberReader
+from m3e_env.files.text import read_text, shown
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.platform import Platform
+from m3e_env.problem.platform_file import resolve_platform
 
 _FORMAT = "m3e-costs"
 # Powers of ten: to nanoseconds, and to joules.

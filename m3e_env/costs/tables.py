@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from m3e_env.checks import check_problem_size
+from m3e_env.base.checks import check_problem_size
+from m3e_env.base.errors import unknown_name
 from m3e_env.costs.built_in import COST_MODELS, DEFAULT_BUFFER_BYTES_A_PE, built_in_costs
 from m3e_env.costs.custom import CostModel, custom_costs
 from m3e_env.costs.shapes import distinct_layers
-from m3e_env.errors import unknown_name
-from m3e_env.instance import Instance
-from m3e_env.platform import PRESETS, Platform
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.platform import PRESETS, Platform
 from m3e_env.workloads.layer import Layer
 
 

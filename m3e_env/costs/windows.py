@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from m3e_env.checks import check_memory
+from m3e_env.base.checks import check_memory
 from m3e_env.costs.shapes import Axis, Column
 
 _BYTES_A_TAP = 128  # about sixteen temporary columns

@@ -7,16 +7,16 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from m3e_env.checks import MAX_SEED, whole_number
-from m3e_env.envs.batch import EpisodeBatch
-from m3e_env.envs.episodes import Observations
-from m3e_env.envs.features import FEATURES
-from m3e_env.envs.rendering import RENDER_METADATA, checked_render_mode, render_episode
-from m3e_env.envs.replay import actions_for
-from m3e_env.errors import InputError
-from m3e_env.instance import Instance
-from m3e_env.mapping import Mapping
-from m3e_env.scoring import Ints
+from m3e_env.base.arrays import Ints
+from m3e_env.base.checks import MAX_SEED, whole_number
+from m3e_env.base.errors import InputError
+from m3e_env.envs.groups.batch import EpisodeBatch
+from m3e_env.envs.groups.episodes import Observations
+from m3e_env.envs.groups.features import FEATURES
+from m3e_env.envs.groups.rendering import RENDER_METADATA, checked_render_mode, render_episode
+from m3e_env.envs.groups.replay import actions_for
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
 
 _ONLY = np.zeros(1, np.int64)
 

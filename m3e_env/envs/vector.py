@@ -10,14 +10,14 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from m3e_env.checks import MAX_SEED, check_memory, whole_number
-from m3e_env.envs.batch import EpisodeBatch, checked_options
-from m3e_env.envs.episodes import Observations
-from m3e_env.envs.features import FEATURES
-from m3e_env.envs.rendering import RENDER_METADATA, checked_render_mode, render_episode
-from m3e_env.errors import InputError, unknown_name
-from m3e_env.instance import Instance
-from m3e_env.scoring import Floats, Ints
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import MAX_SEED, check_memory, whole_number
+from m3e_env.base.errors import InputError, unknown_name
+from m3e_env.envs.groups.batch import EpisodeBatch, checked_options
+from m3e_env.envs.groups.episodes import Observations
+from m3e_env.envs.groups.features import FEATURES
+from m3e_env.envs.groups.rendering import RENDER_METADATA, checked_render_mode, render_episode
+from m3e_env.problem.instance import Instance
 
 Flags = NDArray[np.bool_]
 Info = dict[str, Any]

@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from m3e_env.counter import BudgetExhausted, SampleCounter
 from m3e_env.envs.single import M3EEnv
+from m3e_env.search.counter import BudgetExhausted, SampleCounter
 
 
 class MaskedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):

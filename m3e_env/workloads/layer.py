@@ -1,10 +1,10 @@
-"""A layer's shape, and a workload: named layers in order."""
+"""A layer's shape."""
 
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from m3e_env.checks import MAX_JOBS, MAX_SIZE, whole_number
-from m3e_env.errors import InputError, unknown_name
+from m3e_env.base.checks import MAX_SIZE, whole_number
+from m3e_env.base.errors import InputError, unknown_name
 
 KINDS = ("conv", "depthwise", "transposed", "fc", "gemm")
 Pair = tuple[int, int]  # (height, width)
@@ -103,19 +103,6 @@ class Layer:
         return cls(
             "gemm", n * groups, k * groups, input=(m, 1), output=(m, 1), groups=groups, **batch_and_labels
         )
-
-
-@dataclass(frozen=True)
-class Workload:
-    """A model's layers in order. `notices` say what its source held that is not counted."""
-
-    name: str
-    layers: tuple[Layer, ...]
-    notices: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "layers", tuple(self.layers))
-        whole_number(f"{self.name}: the number of layers", len(self.layers), high=MAX_JOBS)
 
 
 def _pair(name: str, value: Any) -> Pair:

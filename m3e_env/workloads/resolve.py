@@ -7,11 +7,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from m3e_env.checks import MAX_JOBS, whole_number
-from m3e_env.errors import InputError, unknown_name
-from m3e_env.files import PathLike
-from m3e_env.workloads.layer import Workload
+from m3e_env.base.checks import MAX_JOBS, whole_number
+from m3e_env.base.errors import InputError, unknown_name
+from m3e_env.files.storage import PathLike
 from m3e_env.workloads.sources import read_file
+from m3e_env.workloads.workload import Workload
 from m3e_env.workloads.zoo.catalogue import MODELS, TASKS, find_name, load_model
 
 WorkloadSpec = PathLike | Workload | Sequence[PathLike | Workload]

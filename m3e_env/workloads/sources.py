@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from m3e_env.errors import InputError, import_extra, notify
-from m3e_env.files import PathLike
-from m3e_env.workloads.layer import Workload
-from m3e_env.workloads.onnx_file import is_onnx
-from m3e_env.workloads.readers import read_text_workload
+from m3e_env.base.errors import InputError, import_extra, notify
+from m3e_env.files.storage import PathLike
+from m3e_env.workloads.readers.onnx.file import is_onnx
+from m3e_env.workloads.readers.text import read_text_workload
+from m3e_env.workloads.workload import Workload
 
 if TYPE_CHECKING:
     import torch
@@ -35,7 +35,7 @@ def read_workload(
     elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
         if example_input is None or dimensions is not None:
             raise InputError("a torch module takes its sizes from example_input=, and no dimensions=")
-        from m3e_env.workloads.torch_reader import read_module
+        from m3e_env.workloads.readers.torch.reader import read_module
 
         workload = read_module(source, example_input)
     else:
@@ -50,7 +50,7 @@ def read_file(path: PathLike, dimensions: Mapping[str, int] | None = None) -> Wo
         raise InputError('dimensions must be a dict of names and sizes, such as {"batch": 4}')
     if is_onnx(path):
         import_extra("onnx", "onnx", f"reading {path}")
-        from m3e_env.workloads.onnx_reader import read_onnx
+        from m3e_env.workloads.readers.onnx.reader import read_onnx
 
         return read_onnx(path, dimensions or {})
     try:

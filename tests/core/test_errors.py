@@ -1,7 +1,7 @@
 import pytest
 
 from agents import solver_names
-from m3e_env.errors import unknown_name
+from m3e_env.base.errors import unknown_name
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from m3e_env.costs import cost_layers
-from m3e_env.platform import Platform
+from m3e_env.problem.platform import Platform
 from m3e_env.workloads.layer import Layer
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from m3e_env import InputError, Instance, Mapping, simulate
-from m3e_env.groups import select_jobs
-from m3e_env.plots import figure_to_rgb, gantt_figure, gantt_text, save_figure
+from m3e_env.plots import gantt_figure, save_figure
+from m3e_env.plots.gantt import figure_to_rgb, gantt_text
 from tests.reference import random_instance, random_mapping
 
 INSTANCE = Instance.from_tables(
@@ -41,7 +41,7 @@ def test_the_picture_shows_tenants_above_and_each_cores_bandwidth_below():
 
 
 def test_a_tenant_keeps_its_colour_in_part_of_a_schedule():
-    part = simulate(select_jobs(INSTANCE, np.array([2])), Mapping([[0], []]))
+    part = simulate(INSTANCE.select_jobs(np.array([2])), Mapping([[0], []]))
     whole = colour_reader(gantt_figure(SCHEDULE))
     assert colour_reader(gantt_figure(part, instance=INSTANCE))(0, 3, 0) == whole(0, 23, 0)
 

@@ -7,11 +7,13 @@ import sys
 import numpy as np
 import pytest
 
-from m3e_env import Instance, SampleCounter, bound_program, simulate_batch
+from m3e_env import Instance, SampleCounter, simulate_batch
+from m3e_env.base.random_stream import new_stream
 from m3e_env.bound import lower_bound
-from m3e_env.list_scheduling import HEURISTICS, heuristic_genomes
-from m3e_env.random_stream import new_stream
-from m3e_env.scoring import OBJECTIVES, problem_of
+from m3e_env.bound import program as bound_program
+from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genomes
+from m3e_env.simulation.closed_form import problem_of
 from magma import program_seeds
 from magma.anneal import Anneal
 from magma.guided_moves import guided_move

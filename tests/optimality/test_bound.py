@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from agents import make_solver
-from m3e_env import InputError, Instance, bound_program
-from m3e_env.bound import bound_of, closed_form, lower_bound
-from m3e_env.bound_phases import relax_by_phase
+from m3e_env import InputError, Instance
+from m3e_env.bound import bound_of, lower_bound
+from m3e_env.bound import program as bound_program
+from m3e_env.bound.makespan import closed_form
+from m3e_env.bound.phases import relax_by_phase
 from tests.optimality.brute_force import extreme_instance, optima, tiny_instance
 from tests.reference import random_instance
 

@@ -2,7 +2,7 @@ import pytest
 
 from agents.exact import Exact
 from m3e_env import InputError
-from m3e_env.scoring import OBJECTIVES
+from m3e_env.problem.objectives import OBJECTIVES
 from tests.optimality.brute_force import optima, tiny_instance
 from tests.reference import random_instance, slow_makespan
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from m3e_env.base.errors import InputError
 from m3e_env.costs.measured import read_costs
-from m3e_env.errors import InputError
-from m3e_env.platform_file import read_platform
-from m3e_env.workloads.readers import read_text_workload
+from m3e_env.problem.platform_file import read_platform
+from m3e_env.workloads.readers.text import read_text_workload
 from tests.readers.samples import COSTS, MAESTRO, PLATFORM, SAMPLES, TABLES, saved
 
 PIECES = [

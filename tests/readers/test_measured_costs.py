@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from m3e_env import Core, Instance, Platform
+from m3e_env.base.errors import InputError
 from m3e_env.costs.measured import read_costs, write_costs
-from m3e_env.errors import InputError
-from m3e_env.table_file import table_text
+from m3e_env.files.table import table_text
 from tests.readers.samples import COSTS, SAMPLES, TABLE_SAVINGS, saved
 
 CHIP = Platform([Core(name="big"), Core(name="big"), Core(name="little")], 25.6, clock_ghz=0.8)

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from m3e_env.errors import InputError
-from m3e_env.workloads.readers import read_text_workload
+from m3e_env.base.errors import InputError
+from m3e_env.workloads.readers.text import read_text_workload
 from tests.readers.samples import (
     CONV_HEADER,
     JOBS,

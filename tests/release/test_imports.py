@@ -1,28 +1,5 @@
-import ast
 import subprocess
 import sys
-from pathlib import Path
-
-import pytest
-
-ROOT = Path(__file__).parents[2]
-LAYERS = ["m3e_env", "magma", "agents", "m3e_bench"]
-
-
-def imported_packages(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.split(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module:
-            yield node.module.split(".")[0]
-
-
-@pytest.mark.parametrize("package", LAYERS)
-def test_a_package_imports_only_from_those_before_it(package):
-    later = {*LAYERS[LAYERS.index(package) + 1 :], "tests", "benchmarks"}
-    files = list((ROOT / package).rglob("*.py"))
-    assert files
-    assert [(path.name, name) for path in files for name in imported_packages(path) if name in later] == []
 
 
 def loaded_after(script):

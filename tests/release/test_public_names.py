@@ -1,6 +1,6 @@
 """A program written against a release keeps working, so every line of public.txt must stay true.
 
-To release more names: python -m tests.release.test_public_names > tests/release/public.txt
+To release more names: python -m tests.release.test_public_names, which only ever adds lines.
 A parameter is pinned with its default, and with its place unless it is keyword-only.
 """
 
@@ -15,13 +15,18 @@ import typer.main
 from agents import solver_names
 from m3e_bench.cli import app
 from m3e_env import M3EEnv
-from m3e_env.envs.batch import EpisodeBatch
+from m3e_env.envs.groups.batch import EpisodeBatch
 from m3e_env.workloads import MODELS, TASKS
 
+PUBLIC = Path(__file__).with_name("public.txt")
 MODULES = {  # and their public names, where those are not their `__all__`
     "m3e_env": None,
     "m3e_env.analysis": ["explain", "write_jobs_csv"],
     "m3e_env.bound": ["bound_of"],
+    "m3e_env.costs": ["Cost"],
+    "m3e_env.costs.measured": ["read_costs"],
+    "m3e_env.platform": ["EnergyConstants"],
+    "m3e_env.workloads": ["load_model"],
     "m3e_env.plots": ["gantt_figure", "save_figure"],
     "magma": None,
     "agents": None,
@@ -75,7 +80,7 @@ def surface():
 
 
 def test_every_released_name_signature_and_flag_still_stands():
-    released = set(Path(__file__).with_name("public.txt").read_text().splitlines())
+    released = set(PUBLIC.read_text().splitlines())
     assert "m3e_env.simulate_batch(objective='makespan')" in released
     assert sorted(released - set(surface())) == []
 
@@ -91,4 +96,4 @@ def test_every_flag_has_help_and_shows_a_default():
 
 
 if __name__ == "__main__":
-    print("\n".join(dict.fromkeys(surface())))
+    PUBLIC.write_text("\n".join(dict.fromkeys([*PUBLIC.read_text().splitlines(), *surface()])) + "\n")

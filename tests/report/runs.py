@@ -5,8 +5,8 @@ import numpy as np
 from agents import make_solver
 from m3e_bench.records import Case, Method, Row, Run
 from m3e_env.bound import lower_bound
-from m3e_env.counter import Improvement
-from m3e_env.instance import Instance
+from m3e_env.problem.instance import Instance
+from m3e_env.search.counter import Improvement
 
 TINY = Instance.from_tables([[60.0, 90.0], [40.0, 70.0]], [[1.0, 1.0], [1.0, 1.0]], 4.0)
 

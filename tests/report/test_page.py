@@ -14,9 +14,9 @@ from m3e_bench.report.designs import compare_designs
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import ranking
 from m3e_bench.report.text import duration, latex, markdown
-from m3e_env.instance import Instance
-from m3e_env.mapping import Mapping
-from m3e_env.simulator import simulate
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
+from m3e_env.simulation.simulator import simulate
 from tests.report.runs import run_of, searched_run
 
 AWKWARD = ("<script>", "=1+1", "$x^$", "_x", '"><img src=x onerror=alert(1)>')

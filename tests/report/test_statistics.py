@@ -12,8 +12,8 @@ from m3e_bench.report.bootstrap import Estimate, iqm_estimate, mean_estimate
 from m3e_bench.report.designs import compare_designs, verdict
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import difference, gap_curve, ranking, reference_of, relative_throughput
-from m3e_env.errors import InputError
-from m3e_env.instance import Instance
+from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import Instance
 from tests.report.runs import TINY, run_of, search
 
 FAILED = math.nan

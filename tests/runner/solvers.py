@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from m3e_env import Solver
-from m3e_env.errors import notify
+from m3e_env.base.errors import notify
 
 
 def guess(instance, counter, rng):

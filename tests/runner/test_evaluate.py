@@ -18,7 +18,7 @@ from m3e_bench.records import Case, Method
 from m3e_bench.runner import load_run
 from m3e_bench.suites.recipes import DEFINITIONS
 from m3e_env import InputError, Instance, Mapping, simulate
-from m3e_env.platform_file import resolve_platform
+from m3e_env.problem.platform_file import resolve_platform
 from tests.runner.helpers import ROOT, SOLVERS, start_python
 
 

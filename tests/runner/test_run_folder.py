@@ -4,7 +4,7 @@ import shutil
 import pytest
 
 from m3e_env import InputError
-from m3e_env.run_folder import claim_folder
+from m3e_env.files.run_folder import claim_folder
 from tests.runner.helpers import ROOT
 
 

@@ -16,7 +16,7 @@ from m3e_bench.runner.machine import allowed_cpus
 from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.store import SearchLog
 from m3e_env import InputError, Mapping, Solver, lower_bound, simulate
-from m3e_env.simulator import usable_cpus
+from m3e_env.base.checks import usable_cpus
 from tests.runner.helpers import ROOT, SOLVERS, small_cases, start_python, untimed, wait_until
 
 METHODS = ["lpt", Method("=1+1", "magma", {"population_size": 8}, samples=200), Method("<script>", "random")]

@@ -8,7 +8,7 @@ import pytest
 
 from agents import make_solver, solver_names
 from m3e_env import InputError, Instance, simulate
-from m3e_env.scoring import OBJECTIVES
+from m3e_env.problem.objectives import OBJECTIVES
 from tests.reference import random_instance, slow_makespan
 
 

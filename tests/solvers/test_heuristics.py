@@ -6,7 +6,7 @@ import pytest
 from agents import make_solver
 from benchmarks.reference import load_cases
 from m3e_env import Instance, Mapping
-from m3e_env.list_scheduling import heuristic_genomes
+from m3e_env.search.list_scheduling import heuristic_genomes
 from tests.reference import random_instance
 
 CHOICES = ("", "-fastest", "-least-loaded", "-round-robin")

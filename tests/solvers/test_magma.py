@@ -6,7 +6,7 @@ import pytest
 from agents import make_solver
 from benchmarks.reference import load_cases, score_solver
 from m3e_env import InputError, Instance, SampleCounter
-from m3e_env.random_stream import new_stream
+from m3e_env.base.random_stream import new_stream
 from magma import Magma
 from magma.evolution import evolve, population_size_for
 from magma.generation import Genomes, random_genomes

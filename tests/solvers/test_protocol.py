@@ -11,7 +11,7 @@ import pytest
 
 from agents import make_solver
 from m3e_env import InputError, SampleCounter, Solver
-from m3e_env.counter import BudgetExhausted
+from m3e_env.search.counter import BudgetExhausted
 from tests.reference import random_instance, random_mapping, slow_makespan
 
 INSTANCE = random_instance(0, jobs=9, cores=3)

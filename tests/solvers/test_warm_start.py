@@ -7,7 +7,7 @@ import pytest
 
 from agents import make_solver
 from m3e_env import InputError, Instance, simulate_batch
-from m3e_env.groups import GroupGenerator
+from m3e_env.generation.groups import GroupGenerator
 from magma import Magma, Population
 from magma.warm_start import inherit
 from tests.reference import random_instance

@@ -14,7 +14,7 @@ from m3e_bench.suites import load_suite
 from m3e_bench.suites.frozen import frozen_path, read_entries, write_entries
 from m3e_bench.suites.recipes import DEFINITIONS
 from m3e_env import InputError, Instance, Mapping, simulate, simulate_batch
-from m3e_env.list_scheduling import heuristic_genomes
+from m3e_env.search.list_scheduling import heuristic_genomes
 from m3e_env.workloads import HELD_OUT_MODELS
 
 SPLITS = [(suite, split) for suite, definition in DEFINITIONS.items() for split in definition.splits]

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
 
-from m3e_env.checks import whole_number
-from m3e_env.errors import InputError, unknown_name
-from m3e_env.files import errors_at
-from m3e_env.workloads.layer import Workload
+from m3e_env.base.checks import whole_number
+from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.workloads.workload import Workload
 from m3e_env.workloads.zoo import inception, language, recommendation, vision
 from m3e_env.workloads.zoo.network import Network
 

@@ -3,9 +3,9 @@
 import itertools
 from typing import Any, NamedTuple
 
-from m3e_env.errors import InputError
-from m3e_env.workloads import operators
+from m3e_env.base.errors import InputError
 from m3e_env.workloads.layer import Layer, Pair
+from m3e_env.workloads.readers import operators
 
 
 class Maps(NamedTuple):

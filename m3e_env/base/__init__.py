@@ -1,0 +1,1 @@
+"""Errors, limits, array types, compiling and random streams."""

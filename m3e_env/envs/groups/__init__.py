@@ -1,0 +1,1 @@
+"""The compiled episode of `M3E-v0`."""

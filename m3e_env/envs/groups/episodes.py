@@ -1,0 +1,245 @@
+"""A batch of episodes. The single and batched environments, and policy rollouts, all step through it."""
+
+import itertools
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import check_memory
+from m3e_env.base.compiled import kernel
+from m3e_env.base.errors import InputError
+from m3e_env.base.random_stream import Stream
+from m3e_env.envs.groups.dynamics import assign, place_of_slot, start
+from m3e_env.envs.groups.episode_mapping import EpisodeMapping
+from m3e_env.envs.groups.features import observe
+from m3e_env.envs.groups.layout import Layout
+from m3e_env.envs.groups.state import CORE, JOB, NODE, ORDERS, PAIR, State, new_state, write_costs
+from m3e_env.generation.groups import GroupGenerator, draw_rows
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.objectives import objective_named
+from m3e_env.simulation.closed_form import problem_of
+from m3e_env.simulation.genomes import SortSpace, new_sort_space
+
+Observations = NDArray[np.float32]
+_NO_DRAW = np.empty(0, np.int64)
+
+
+def episode_bytes(layout: Layout, jobs: int) -> int:
+    """About what one more episode in a batch takes, its observation included."""
+    return 8 * layout.size + jobs * (JOB.itemsize + NODE.itemsize) + layout.max_cores * CORE.itemsize
+
+
+class Episodes:
+    """`count` episodes. One that has not been started counts as finished."""
+
+    def __init__(self, count: int, layout: Layout, objective: str = "makespan") -> None:
+        self.count, self.layout, self.objective = count, layout, objective
+        self.num_actions = layout.slots * layout.max_cores
+        self._size = layout.size
+        self._check_memory(layout.max_jobs)
+        self.state = new_state(count, layout.max_jobs, layout.max_cores)
+        settings = self.state.episodes
+        settings["window"], settings["order"] = layout.slots, ORDERS.index(layout.order)
+        settings["objective"] = objective_named(objective).code
+        self._rows_of: dict[object, range] = {}  # for a pool's tables, or for an episode's own instance
+
+    @property
+    def finished(self) -> NDArray[np.bool_]:
+        return self.state.episodes["head"] == self.state.episodes["tail"]
+
+    @property
+    def makespans(self) -> Floats:
+        return self.state.episodes["span"] + self.state.episodes["stall"]
+
+    def new_observations(self) -> Observations:
+        return np.empty((self.count, self._size), np.float32)
+
+    def start(self, which: Ints, instance: Instance, observations: Observations, *, owner: int) -> None:
+        """Start these episodes on an instance. Its costs replace the last that `owner` brought."""
+        self._check(instance, instance.num_jobs)
+        first_row = self._reserve(owner, instance.num_jobs)
+        write_costs(self.state, first_row, instance)
+        no_streams = np.zeros(len(which), np.uint64)
+        self._start(which, instance, instance.num_jobs, first_row, _NO_DRAW, no_streams, observations)
+
+    def start_all(self, instance: Instance) -> Observations:
+        observations = self.new_observations()
+        self.start(np.arange(self.count), instance, observations, owner=0)
+        return observations
+
+    def start_drawn(
+        self, which: Ints, groups: GroupGenerator, seeds: Ints, observations: Observations
+    ) -> None:
+        """Start these episodes on `groups(seed)`, without building the instances."""
+        self._check(groups.pool, groups.max_jobs)
+        if groups.tables_key not in self._rows_of:
+            first_row = self._reserve(groups.tables_key, groups.pool.num_jobs)
+            write_costs(self.state, first_row, groups.pool)
+        model_starts = groups.model_starts if groups.draws else _NO_DRAW
+        first_row, streams = self._rows_of[groups.tables_key].start, seeds.astype(np.uint64)
+        self._start(which, groups.pool, groups.max_jobs, first_row, model_starts, streams, observations)
+
+    def checked_actions(self, actions: object) -> Ints:
+        try:
+            chosen = np.asarray(actions)
+        except ValueError as error:
+            raise InputError(f"actions must be a flat list of {self.count} whole numbers") from error
+        if chosen.shape != (self.count,) or chosen.dtype.kind not in "iu":
+            raise InputError(
+                f"actions must be {self.count} whole numbers, not {chosen.dtype} of shape {chosen.shape}"
+            )
+        if chosen.min() < 0 or chosen.max() >= self.num_actions:
+            bad = int(np.argmax((chosen < 0) | (chosen >= self.num_actions)))
+            raise InputError(f"action {chosen[bad]} (number {bad}) is not from 0 to {self.num_actions - 1}")
+        return chosen.astype(np.int64)
+
+    def step(
+        self, actions: Ints, threads: int = 1, pool: Executor | None = None
+    ) -> tuple[Observations, Floats, int]:
+        """Take actions that are known to be in range. Finished episodes ignore theirs.
+
+        Returns new arrays of observations and rewards, and how many episodes are now finished.
+        """
+        observations, rewards = self.new_observations(), np.empty(self.count)
+        if pool is None:
+            return observations, rewards, _step(self.state, 0, self.count, actions, observations, rewards)
+        own, *others = itertools.pairwise(self.count * part // threads for part in range(threads + 1))
+        parts = [pool.submit(_step, self.state, *span, actions, observations, rewards) for span in others]
+        finished = _step(self.state, *own, actions, observations, rewards)
+        return observations, rewards, finished + sum(part.result() for part in parts)
+
+    def observe(self) -> Observations:
+        observations = self.new_observations()
+        for index in range(self.count):
+            observe(self.state, index, observations[index])
+        return observations
+
+    def masks(self) -> NDArray[np.bool_]:
+        """Which actions are not repeats. Action 0 always counts, so a mask is never empty."""
+        episodes = self.state.episodes
+        slots = np.arange(self.layout.slots) < (episodes["tail"] - episodes["head"])[:, None]
+        cores = np.arange(self.layout.max_cores) < episodes["cores"][:, None]
+        masks = (slots[:, :, None] & cores[:, None, :]).reshape(self.count, -1)
+        masks[:, 0] = True
+        return masks
+
+    def slot_jobs(self, index: int) -> Ints:
+        """Each slot's job, and −1 for padding."""
+        jobs = np.full(self.layout.slots, -1, np.int64)
+        _list_slots(self.state, index, jobs)
+        return jobs
+
+    def genomes(self, which: Ints, jobs: int) -> tuple[Ints, Floats]:
+        """The core of each job (−1 while it is pending) and its priority, for episodes of this size."""
+        placed = self.state.jobs[which, :jobs]
+        return placed["core"].astype(np.int64), placed["step"] / jobs
+
+    def outcomes(self, which: Ints) -> dict[str, list[Any]]:
+        """What the last `info` of these finished episodes holds."""
+        cores, steps = self.state.jobs["core"][which], self.state.jobs["step"][which]
+        episodes = self.state.episodes
+        sizes = zip(episodes["jobs"][which].tolist(), episodes["cores"][which].tolist(), strict=True)
+        return {
+            "makespan": self.makespans[which].tolist(),
+            "value": episodes["value"][which].tolist(),
+            "mapping": list(map(EpisodeMapping, zip(cores, steps, sizes, strict=True))),
+        }
+
+    def _start(
+        self,
+        which: Ints,
+        chip: Instance,
+        jobs: int,
+        first_row: int,
+        model_starts: Ints,
+        streams: Stream,
+        observations: Observations,
+    ) -> None:
+        if jobs > self.state.jobs.shape[1]:
+            self._check_memory(jobs)
+            self.state = self.state._replace(
+                nodes=_grown(self.state.nodes, jobs + 2, axis=1), jobs=_grown(self.state.jobs, jobs, axis=1)
+            )
+        settings = (jobs, chip.num_cores, 1 / chip.bytes_per_cycle, chip.static_power, chip.to_seconds(1.0))
+        space = np.empty(jobs, np.int64), np.empty(jobs), new_sort_space(jobs)
+        _start_many(self.state, which, settings, first_row, model_starts, streams, space, observations)
+
+    def _check(self, tables: Instance, jobs: int) -> None:
+        self.layout.check_fits(jobs, tables.num_cores)
+        problem_of(tables, self.objective)
+
+    def _check_memory(self, jobs: int) -> None:
+        size = self.count * episode_bytes(self.layout, jobs)
+        check_memory(f"{self.count:,} episodes at once", size, "use fewer, or a smaller window")
+
+    def _reserve(self, owner: object, rows: int) -> int:
+        held = len(self._rows_of.get(owner, ()))
+        if held < rows:
+            rows = max(rows, held * 3 // 2)  # outgrown rows are not used again, so outgrow them seldom
+            first = max((taken.stop for taken in self._rows_of.values()), default=0)
+            if first + rows > len(self.state.rows):
+                size = max(first + rows, len(self.state.rows) * 3 // 2)
+                pair_bytes = size * self.layout.max_cores * PAIR.itemsize
+                check_memory("the episodes' cost tables", pair_bytes, "use fewer environments or conditions")
+                self.state = self.state._replace(
+                    pairs=_grown(self.state.pairs, size, axis=0), rows=_grown(self.state.rows, size, axis=0)
+                )
+            self._rows_of[owner] = range(first, first + rows)
+        return self._rows_of[owner].start
+
+
+def _grown(array: np.ndarray, size: int, axis: int) -> np.ndarray:
+    grown = np.zeros((*array.shape[:axis], size, *array.shape[axis + 1 :]), array.dtype)
+    grown[tuple(map(slice, array.shape))] = array
+    return grown
+
+
+@kernel
+def _start_many(
+    state: State,
+    which: Ints,
+    settings: tuple[int, int, float, float, float],
+    first_row: int,
+    model_starts: Ints,
+    streams: Stream,
+    space: tuple[Ints, Floats, SortSpace],
+    observations: Observations,
+) -> None:
+    rows, ranks, sort_space = space
+    for job in range(len(rows)):
+        rows[job] = job
+    for number in range(len(which)):
+        index = which[number]
+        episode = state.episodes[index]
+        episode.jobs, episode.cores, episode.per_bandwidth, episode.static_power, episode.cycle_seconds = (
+            settings
+        )
+        if len(model_starts):
+            draw_rows(streams[number : number + 1], model_starts, rows)
+        for job in range(len(rows)):
+            state.jobs[index, job].row = first_row + rows[job]
+        start(state, index, ranks, sort_space)
+        observe(state, index, observations[index])
+
+
+@kernel
+def _step(
+    state: State, low: int, high: int, actions: Ints, observations: Observations, rewards: Floats
+) -> int:
+    finished = 0
+    for index in range(low, high):
+        episode = state.episodes[index]
+        rewards[index] = assign(state, index, actions[index]) if episode.head < episode.tail else 0.0
+        observe(state, index, observations[index])
+        finished += episode.head == episode.tail
+    return finished
+
+
+@kernel
+def _list_slots(state: State, index: int, jobs: Ints) -> None:
+    episode = state.episodes[index]
+    for slot in range(min(episode.window, episode.tail - episode.head)):
+        jobs[slot] = state.jobs[index, place_of_slot(episode, slot)].pending

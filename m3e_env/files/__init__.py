@@ -1,0 +1,1 @@
+"""Reading and writing text, tables, TOML, versioned documents and run folders."""

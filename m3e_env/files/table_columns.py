@@ -1,0 +1,112 @@
+"""A table's header: finding it under any titles, and matching its names to a format's columns."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+
+from m3e_env.base.errors import unknown_name
+from m3e_env.files.table import Row, TextTable
+from m3e_env.files.text import shown
+
+_VERSION = 1
+_MARKER = re.compile(r"(?:#|//)\W*(m3e[-_ ][a-z]+)\W+(?:version|v)\W*(\d{1,9}(?:\.\d{1,9})?)", re.IGNORECASE)
+_NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
+_MOST_WORDS = 3
+
+
+def key_of(name: str) -> str:
+    """A column's name without case, spaces or punctuation: `Latency (µs)` is `latency_us`."""
+    return re.sub(r"[\W_]", "", name.casefold().replace("μ", "u"))
+
+
+def version_marker(kind: str) -> str:
+    return f"# {kind} version {_VERSION}\n"
+
+
+def check_version(table: TextTable, kind: str) -> None:
+    """Refuse a file that is marked as another kind, or as a later version."""
+    for row in table.head:
+        if marker := _marker(row):
+            if key_of(marker[1]) != key_of(kind):
+                raise table.error(row.line, f"this is an {marker[1]} file, not an {kind} file")
+            if float(marker[2]) != _VERSION:
+                cause = f"{kind} version {marker[2]}, but this release reads version {_VERSION}; upgrade M3E"
+                raise table.error(row.line, cause)
+
+
+class Header:
+    """Where a row puts each known column. `spellings` maps each accepted name to its column."""
+
+    def __init__(self, table: TextTable, row: Row, spellings: Mapping[str, str]) -> None:
+        self.table, self.line, self.spellings = table, row.line, spellings
+        known = {key_of(spelling): column for spelling, column in spellings.items()}
+        cells = _joined_words(row.cells, known) if table.delimiter == " " else row.cells
+        self.width = len(cells)
+        self.columns: dict[str, int] = {}
+        self.others: dict[int, str] = {}
+        self._repeated: list[int] = []
+        for index, cell in enumerate(cells):
+            column = known.get(key_of(cell))
+            if column is None:
+                self.others[index] = cell
+            elif self.columns.setdefault(column, index) != index:
+                self._repeated.append(index)
+
+    def accept(self, required: Collection[str]) -> None:
+        """Take this row as the header, and the rows above it as titles."""
+        if self._repeated:
+            raise self.table.error(self.line, "this column repeats an earlier one", self._repeated[0])
+        for column in required:
+            if column not in self.columns:
+                raise self.table.error(self.line, f"the header lacks the column {column!r}")
+        for row in self.table.head:
+            if row.line >= self.line or _marker(row):
+                continue
+            if row.numbers > 2 and not row.is_comment:
+                raise self.table.error(row.line, f"a row of data lies above the header (line {self.line})")
+            self.table.skip(row)
+
+    def refuse_others(self) -> None:
+        for index, cell in self.others.items():
+            if cell and key_of(cell) not in _NOTES:
+                cause = unknown_name("column", cell, [*dict.fromkeys(self.spellings.values()), "notes"])
+                raise self.table.error(self.line, cause, index)
+
+    def full_rows(self) -> Iterator[Row]:
+        """The rows of data, each with a cell for every column and no value outside one."""
+        needed = max(self.columns.values()) + 1
+        unnamed = [index for index, cell in self.others.items() if not cell]
+        for row in self.table.data_rows(self.line, lambda row: False):
+            if row.width < needed:
+                cause = f"the row is short or cut off: it has {row.width} of {self.width} cells"
+                raise self.table.error(row.line, cause)
+            for index in (*unnamed, *range(self.width, len(row.cells))):
+                if row.cell(index):
+                    cause = f"{shown(row.cell(index))} is under no column's name; quote text that holds"
+                    raise self.table.error(row.line, f"{cause} {self.table.delimiter!r}", index)
+            yield row
+
+    def cell(self, row: Row, column: str) -> str:
+        return row.cell(self.columns[column]) if column in self.columns else ""
+
+
+def header_candidates(table: TextTable, spellings: Mapping[str, str]) -> list[Header]:
+    """The first rows that name at least three columns, those that name most first."""
+    headers = [
+        Header(table, row, spellings) for row in table.head if row.numbers < 2 and len(row.cells) < 200
+    ]
+    return sorted((h for h in headers if len(h.columns) >= 3), key=lambda header: -len(header.columns))
+
+
+def _marker(row: Row) -> re.Match[str] | None:
+    return _MARKER.match(" ".join(row.cells)[:200])
+
+
+def _joined_words(words: list[str], known: Collection[str]) -> list[str]:
+    """In a file split by spaces, put names such as `Filter Height` together again."""
+    cells, start = [], 0
+    while start < len(words):
+        lengths = range(_MOST_WORDS, 0, -1)
+        length = next((n for n in lengths if key_of("".join(words[start : start + n])) in known), 1)
+        cells.append(" ".join(words[start : start + length]))
+        start += length
+    return cells

@@ -1,0 +1,1 @@
+"""Instances from workloads, platforms and seeds."""

@@ -1,0 +1,1 @@
+"""The frozen data types: platform, instance, mapping, schedule and objective."""

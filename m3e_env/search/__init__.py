@@ -1,0 +1,1 @@
+"""The solver protocol, the sample counter and the result."""

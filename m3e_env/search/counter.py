@@ -1,0 +1,159 @@
+"""The sample counter: the one place where a budget is enforced and a best mapping is kept."""
+
+import math
+import sys
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, NoReturn
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import positive_number, whole_number
+from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping, checked_mapping
+from m3e_env.simulation.genomes import as_genomes
+from m3e_env.simulation.scorer import scorer_for
+
+
+class BudgetExhausted(Exception):
+    """A search asked for a sample after its budget ended. `Solver.solve` catches it."""
+
+
+class Improvement(NamedTuple):
+    samples: int
+    seconds: float
+    value: float
+
+
+class SampleCounter:
+    """Scores mappings for a search, one sample each, until its samples or seconds are spent.
+
+    The first sample is always granted, so that every search has a result.
+    """
+
+    def __init__(
+        self,
+        instance: Instance,
+        *,
+        samples: int | None = None,
+        seconds: float | None = None,
+        objective: str = "makespan",
+        on_progress: "Callable[[SampleCounter], None] | None" = None,
+    ) -> None:
+        self.instance = instance
+        self.objective = objective
+        self.max_samples = None if samples is None else whole_number("samples", samples)
+        self.max_seconds = None if seconds is None else positive_number("seconds", seconds)
+        self.samples = 0
+        self.best_value = math.inf
+        self.history: list[Improvement] = []
+        self.stopped = False  # by Ctrl-C or SIGTERM
+        self.proven_optimal = False  # for a search to set
+        self.details: dict[str, str | int | float | bool] = {}  # what a search adds to its result
+        self.scorer = scorer_for(instance, objective)  # for compiled searches, which `charge` what they score
+        self._best_genome: tuple[Ints, Floats] | None = None
+        self._on_progress = on_progress
+        self._started = time.perf_counter()
+
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self._started
+
+    @property
+    def remaining(self) -> int:
+        """The samples that may still be taken: none once time is up, and huge under seconds alone."""
+        if self.samples and (self.stopped or self.seconds >= (self.max_seconds or math.inf)):
+            return 0
+        return (self.max_samples or sys.maxsize) - self.samples
+
+    @property
+    def exhausted(self) -> bool:
+        return self.remaining == 0
+
+    @property
+    def fraction_spent(self) -> float:
+        """From 0 to 1, of whichever budget is nearer its end."""
+        of_samples = self.samples / (self.max_samples or math.inf)
+        return min(1.0, max(of_samples, self.seconds / (self.max_seconds or math.inf)))
+
+    @property
+    def best_mapping(self) -> Mapping | None:
+        if self._best_genome is None:
+            return None
+        return Mapping.from_genome(*self._best_genome, self.instance.num_cores)
+
+    def score(self, mapping: Mapping) -> float:
+        """The objective of one mapping."""
+        cores, priorities = checked_mapping(self.instance, mapping).to_genome()
+        return float(self.score_genomes(cores[None], priorities[None])[0])
+
+    def score_genomes(self, cores: ArrayLike, priorities: ArrayLike) -> Floats:
+        """The objectives of (n, jobs) genomes. Rows past the budget are not scored, and get infinity."""
+        core_genes, priority_genes = as_genomes(cores, priorities, self.instance.num_jobs)
+        granted = min(self._remaining_or_raise(), len(core_genes))
+        values = self.scorer.score_genomes(core_genes[:granted], priority_genes[:granted])
+        improvements = []
+        if granted and values.min() < self.best_value:
+            best = self.best_value
+            for row in np.flatnonzero(values < best).tolist():
+                if values[row] < best:
+                    best, best_row = values[row], row
+                    improvements.append((row + 1, best))
+            self._best_genome = core_genes[best_row].copy(), priority_genes[best_row].copy()
+        self._advance(granted, improvements)
+        return (
+            values
+            if granted == len(core_genes)
+            else np.append(values, [np.inf] * (len(core_genes) - granted))
+        )
+
+    def charge(
+        self,
+        samples: int,
+        best_genome: tuple[Ints, Floats] | None = None,
+        improvements: Iterable[tuple[int, float]] = (),
+    ) -> None:
+        """Account for samples that a compiled search or an environment scored by the same rule.
+
+        Take no more than `remaining` allowed beforehand. `best_genome` is the best of them, and is scored
+        again here, so a result never rests on a search's own word. `improvements` are (sample, value)
+        pairs for the history, counted from 1; without them the best is dated at the last sample.
+        """
+        if not 0 <= samples <= (self.max_samples or sys.maxsize) - self.samples:
+            raise ValueError(f"{samples} samples were charged, which is more than `remaining` allowed")
+        records: list[tuple[int, float]] = []
+        if best_genome is not None:
+            if samples == 0:
+                raise ValueError("a mapping costs at least one sample")
+            cores, priorities = as_genomes([best_genome[0]], [best_genome[1]], self.instance.num_jobs)
+            value = float(self.scorer.score_genomes(cores, priorities)[0])
+            if value < self.best_value:
+                *earlier, (found_at, _) = list(improvements) or [(samples, value)]
+                records = [record for record in earlier if value < record[1] < self.best_value]
+                records.append((found_at, value))
+                self._best_genome = cores[0], priorities[0]
+        self._advance(samples, records)
+
+    def __deepcopy__(self, memo: object) -> "SampleCounter":
+        return self  # a tree search copies its environment, and the copies must spend the same budget
+
+    def __reduce__(self) -> NoReturn:
+        raise InputError("a sample counter cannot be pickled, as a copy would not count; use one process")
+
+    def _remaining_or_raise(self) -> int:
+        remaining = self.remaining
+        if remaining == 0:
+            raise BudgetExhausted
+        return remaining
+
+    def _advance(self, samples: int, improvements: list[tuple[int, float]]) -> None:
+        if improvements:
+            now = self.seconds
+            self.history += [Improvement(self.samples + int(at), now, float(to)) for at, to in improvements]
+            self.best_value = self.history[-1].value
+        self.samples += samples
+        if self._on_progress is not None:
+            self._on_progress(self)

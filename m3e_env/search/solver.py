@@ -1,0 +1,126 @@
+"""The solver protocol: one call from an instance to a result."""
+
+import abc
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from m3e_env.base.checks import MAX_SEED, whole_number
+from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import Instance, checked_instance
+from m3e_env.problem.objectives import GROUP_OBJECTIVES, objective_named
+from m3e_env.search.counter import BudgetExhausted, SampleCounter
+from m3e_env.search.progress import search_progress
+from m3e_env.search.result import Result
+from m3e_env.simulation.simulator import simulate_batch
+
+DEFAULT_SAMPLES = 10_000
+
+
+class Solver(abc.ABC):
+    """Write `search`, and `solve` adds the budget, the seed, progress and a clean stop."""
+
+    name = ""
+    objectives: tuple[str, ...] = GROUP_OBJECTIVES
+    supported_features: tuple[str, ...] = ()  # of `Instance.features`; `solve` refuses the others
+    reads_tables = True  # False promises a black-box search, which learns from scores alone
+    default_samples = DEFAULT_SAMPLES
+
+    @abc.abstractmethod
+    def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
+        """Score mappings through `counter`, which keeps the best. Return when done or it is exhausted."""
+
+    def warm_up(self) -> None:  # noqa: B027 (most solvers have nothing to load)
+        """Import and compile what `search` needs. It runs before the clock starts, for every search."""
+
+    def check_supports(self, instance: Instance, objective: str = "makespan") -> None:
+        """Refuse, by name, an `objective` or a feature of `instance` that this solver does not take."""
+        name = self.name or type(self).__name__
+        checked_instance(instance)
+        objective_named(objective)
+        if lacking := [feature for feature in instance.features if feature not in self.supported_features]:
+            raise InputError(
+                f"{name} does not support {' or '.join(lacking)}, which {instance.name!r} has; "
+                "choose another solver, such as magma, or list them in your solver's supported_features"
+            )
+        if objective not in self.objectives:
+            raise InputError(f"{name} supports the objective {' or '.join(self.objectives)}, not {objective}")
+
+    def solve(
+        self,
+        instance: Instance,
+        samples: int | None = None,
+        seed: int = 0,
+        *,
+        seconds: float | None = None,
+        objective: str = "makespan",
+        progress: bool | Callable[[SampleCounter], None] = True,
+    ) -> Result:
+        """Search until `samples` or `seconds` are spent, or Ctrl-C or SIGTERM arrives.
+
+        With neither, the budget is `default_samples`. A long search shows a bar on a terminal, unless
+        `progress` is False or a function to call with the counter instead.
+        """
+        name = self.name or type(self).__name__
+        self.check_supports(instance, objective)
+        if samples is None and seconds is None:
+            samples = self.default_samples
+        seed = whole_number("seed", seed, 0, MAX_SEED)
+        rng = np.random.default_rng(seed)
+
+        no_genomes = np.empty((0, instance.num_jobs), np.int64)
+        simulate_batch(instance, no_genomes, no_genomes, objective=objective)  # loads the scoring kernel
+        self.warm_up()
+        with search_progress(name, progress) as on_progress:
+            counter = SampleCounter(
+                instance, samples=samples, seconds=seconds, objective=objective, on_progress=on_progress
+            )
+            with _stop_on_signal(counter), contextlib.suppress(BudgetExhausted):
+                self.search(instance, counter, rng)
+            elapsed = counter.seconds
+
+        mapping = counter.best_mapping
+        if mapping is None:
+            raise InputError(f"{name} scored no mapping; its search must call counter.score at least once")
+        cores, priorities = mapping.to_genome()
+        return Result(
+            solver=name,
+            instance=instance,
+            mapping=mapping,
+            makespan=float(simulate_batch(instance, cores[None], priorities[None])[0]),
+            objective=objective,
+            value=counter.best_value,
+            samples=counter.samples,
+            seconds=elapsed,
+            seed=seed,
+            history=counter.history,
+            reads_tables=self.reads_tables,
+            proven_optimal=counter.proven_optimal,
+            interrupted=counter.stopped,
+            details=counter.details,
+        )
+
+
+@contextlib.contextmanager
+def _stop_on_signal(counter: SampleCounter) -> Iterator[None]:
+    """The first signal ends the budget. A second one interrupts a search that does not stop."""
+
+    def stop(signal_number: int, frame: object) -> None:
+        if counter.stopped:
+            raise KeyboardInterrupt
+        counter.stopped = True
+
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
+    # A signal that the process ignores, or handles outside Python, is left as it is.
+    previous = {
+        n: signal.signal(n, stop) for n in numbers if signal.getsignal(n) not in (None, signal.SIG_IGN)
+    }
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,1 @@
+"""From mappings and genomes to scores and schedules."""

@@ -1,0 +1,119 @@
+"""From tensor operators' shapes to layers: what the zoo and the ONNX and torch readers share."""
+
+import dataclasses
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from m3e_env.base.checks import MAX_JOBS, whole_number
+from m3e_env.base.errors import InputError
+from m3e_env.workloads.layer import Layer, Pair
+from m3e_env.workloads.workload import Workload
+
+Shape = tuple[int, ...]
+
+
+def convolution(
+    input: Shape,
+    weight: Shape,
+    output: Shape,
+    *,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    groups: int,
+    transposed: bool,
+) -> Layer:
+    """Shapes are (batch, channels, ...). Axes before the last two fold into the batch and the channels."""
+    in_channels, out_channels = (
+        (weight[0], weight[1] * groups) if transposed else (weight[1] * groups, weight[0])
+    )
+    if input[1] != in_channels:
+        raise InputError(f"its input has {input[1]} channels, but its weights are for {in_channels}")
+    slices, depth = math.prod((input if transposed else output)[2:-2]), math.prod(weight[2:-2])
+    if transposed:
+        kind, out_channels = "transposed", out_channels * depth
+    else:
+        in_channels *= depth
+        kind = "depthwise" if groups == in_channels > 1 else "conv"
+    return Layer(
+        kind,
+        out_channels,
+        in_channels,
+        input=_last_two(input[2:], 1),
+        filter=_last_two(weight[2:], 1),
+        output=_last_two(output[2:], 1),
+        stride=_last_two(stride, 1),
+        padding=_last_two(padding, 0),
+        dilation=_last_two(dilation, 1),
+        groups=groups,
+        batch=input[0] * slices,
+    )
+
+
+def _last_two(sizes: Sequence[int], absent: int) -> Pair:
+    return (sizes[-2] if len(sizes) > 1 else absent), sizes[-1]
+
+
+def product(m: int, n: int, k: int, *, groups: int = 1, batch: int = 1, **labels: Any) -> Layer:
+    """The samples of `batch` share the k × n operand; the `groups` share nothing."""
+    if m == 1:  # a batch of vectors is a matrix
+        m, batch = batch, 1
+    if m == groups == 1:
+        return Layer("fc", n, k, **labels)
+    return Layer.gemm(m, n, k, groups=groups, batch=batch, **labels)
+
+
+def matmul(left: Shape, right: Shape) -> Layer:
+    """A product with NumPy's rules for vectors and broadcasting."""
+    *left_stack, m, k = left if len(left) > 1 else (1, *left)
+    *right_stack, _, n = right if len(right) > 1 else (*right, 1)
+    groups = batch = 1
+    for ours, theirs in itertools.zip_longest(reversed(left_stack), reversed(right_stack), fillvalue=1):
+        if theirs == 1:
+            batch *= ours
+        elif ours == 1:
+            n *= theirs
+        else:
+            groups *= ours
+    return product(m, n, k, groups=groups, batch=batch)
+
+
+def attention(query: Shape, key: Shape, value: Shape) -> list[Layer]:
+    """Shapes are (..., tokens, width). Query heads that share a key head make one taller product."""
+    stacks = itertools.zip_longest(reversed(query[:-2]), reversed(key[:-2]), fillvalue=1)
+    groups = math.prod(key[:-2])
+    rows = query[-2] * math.prod(max(pair) for pair in stacks) // groups
+    return [
+        product(rows, key[-2], query[-1], groups=groups, name="scores"),
+        product(rows, value[-1], key[-2], groups=groups, name="context"),
+    ]
+
+
+class Tally:
+    """The layers found in one model so far, and the operators that gave none."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.layers: list[Layer] = []
+        self.left_out: Counter[str] = Counter()
+
+    def add(self, name: str, layers: Iterable[Layer]) -> None:
+        for layer in layers:
+            position = whole_number("the number of layers", len(self.layers) + 1, high=MAX_JOBS) - 1
+            label = f"{name}.{layer.name}" if layer.name else name
+            self.layers.append(dataclasses.replace(layer, name=label, tenant=self.name, position=position))
+
+    def workload(self, may_hold_macs: Iterable[str]) -> Workload:
+        """`may_hold_macs` are the left-out operators whose absence can make the total too low."""
+        counts = ", ".join(f"{name[:60]} × {count:,}" for name, count in self.left_out.most_common(60))
+        if len(self.left_out) > 60:
+            counts += f" and {len(self.left_out) - 60:,} more kinds"
+        if not self.layers:
+            raise InputError(f"no convolution or matrix product to count; its operators: {counts or 'none'}")
+        notices = [f"{self.name}: operators left out: {counts}"] if counts else []
+        if doubtful := ", ".join(name[:60] for name in sorted(may_hold_macs)[:60]):
+            notices.append(f"{self.name}: its MACs may be too low, because these are not read: {doubtful}")
+        return Workload(self.name, tuple(self.layers), tuple(notices))

@@ -1,0 +1,40 @@
+"""Workloads from text files. The content chooses the reader, never the file's name."""
+
+from pathlib import Path
+
+from m3e_env.files.storage import PathLike
+from m3e_env.files.table import TextTable
+from m3e_env.files.table_columns import check_version
+from m3e_env.files.text import read_text
+from m3e_env.workloads.layer import Layer
+from m3e_env.workloads.readers.text.job_file import is_job_file, read_job_file
+from m3e_env.workloads.readers.text.layer_table import find_layer_header, read_layer_table
+from m3e_env.workloads.readers.text.maestro import find_maestro_start, read_maestro
+from m3e_env.workloads.readers.text.scalesim import find_scalesim_header, read_scalesim
+from m3e_env.workloads.workload import Workload
+
+
+def read_text_workload(path: PathLike) -> Workload:
+    """The layers of a job file, a SCALE-Sim topology, a MAESTRO file or our own CSV."""
+    text = read_text(path)
+    if (start := find_maestro_start(text)) is not None:
+        return read_maestro(path, text, start)
+    table = TextTable(path, text)
+    check_version(table, "m3e-workload")
+    layers = _table_layers(table)
+    return Workload(Path(path).stem, tuple(layers), table.notices)
+
+
+def _table_layers(table: TextTable) -> list[Layer]:
+    ours, scalesim = find_layer_header(table), find_scalesim_header(table)
+    if ours and (not scalesim or len(ours.columns) >= len(scalesim.columns)):
+        return read_layer_table(ours)
+    if scalesim:
+        return read_scalesim(scalesim)
+    if is_job_file(table):
+        return read_job_file(table)
+    raise table.error(
+        next((row for row in table.head if not row.is_comment), table.head[0]).line,
+        "not a known workload format, or cut off. It needs a header such as 'name, kind, out_channels, "
+        "in_channels, input, filter', or SCALE-Sim's, or rows of nine numbers, or MAESTRO's 'Network name {'",
+    )
