@@ -38,6 +38,7 @@ def explain(schedule: Schedule) -> Explanation:
     instance, makespan = schedule.instance, schedule.makespan
     latency = _as_placed(schedule, instance.latency)
     work = np.bincount(schedule.core, latency, instance.num_cores) / makespan
+    busy = np.bincount(schedule.core, schedule.end - schedule.start, instance.num_cores) / makespan
     transfer = float(latency @ _as_placed(schedule, instance.demand)) / instance.bytes_per_cycle / makespan
     finish = dict.fromkeys(instance.tenants, 0.0)
     for tenant, end in zip(instance.tenants, schedule.end.tolist(), strict=True):
@@ -57,7 +58,7 @@ def explain(schedule: Schedule) -> Explanation:
         makespan=makespan,
         seconds=schedule.seconds,
         utilisation=tuple(work.tolist()),
-        stall_share=tuple(np.maximum(schedule.core_finish / makespan - work, 0.0).tolist()),
+        stall_share=tuple(np.maximum(busy - work, 0.0).tolist()),
         bandwidth_use=transfer,
         tenant_finish=finish,
         limit=limit,

@@ -11,6 +11,7 @@ from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import best_first, reference_of
 from m3e_bench.report.text import counted, duration, number
 from m3e_env.base.arrays import Floats
+from m3e_env.plots.timeline import mean_between, step_edges, totals
 from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.schedule import Schedule
 from m3e_env.simulation.simulator import simulate
@@ -81,17 +82,13 @@ def chart_of(shown: Shown, span: float) -> Chart:
             blocks.append(Block(start / span, (end - start) / span, colour, _describe(schedule, jobs)))
         lanes.append((instance.core_names[core], blocks))
 
-    # Each job's demand starts and stops with it; what is granted is that total, up to the limit.
-    demand = instance.demand[np.arange(instance.num_jobs), schedule.core]
-    moments = len(schedule.times)
-    starts, ends = (np.searchsorted(schedule.times, at) for at in (schedule.start, schedule.end))
-    asked = np.cumsum(np.bincount(starts, demand, moments) - np.bincount(ends, demand, moments))[:-1]
+    used, lost_speed = totals(schedule)
     return Chart(
         title=f"{shown.method}, seed {shown.seed}: {duration(schedule.seconds, 4)} "
         f"({number(schedule.makespan)} cycles)",
         lanes=lanes,
-        bandwidth=_polygon(schedule.times / span, np.clip(asked / instance.bytes_per_cycle, 0.0, 1.0)),
-        stalls=_polygon(schedule.times / span, 1.0 - 1.0 / schedule.slowdown),
+        bandwidth=_polygon(schedule.times / span, used / instance.bytes_per_cycle),
+        stalls=_polygon(schedule.times / span, lost_speed),
         limit=f"{number(instance.bandwidth)} GB/s",
         ticks=[(step / 4, duration(instance.to_seconds(span * step / 4))) for step in range(5)],
     )
@@ -101,7 +98,8 @@ def _neighbours(schedule: Schedule, queue: list[int], shortest: float) -> Iterat
     """The queue in order, with runs of jobs shorter than `shortest` gathered until they are that long."""
     jobs: list[int] = []
     for job in queue:
-        if jobs and schedule.end[job] - schedule.start[job] >= shortest:
+        # A long job stands alone, and no block covers a long wait.
+        if jobs and schedule.end[job] - schedule.end[jobs[-1]] >= shortest:
             yield jobs
             jobs = []
         jobs.append(job)
@@ -126,10 +124,8 @@ def _describe(schedule: Schedule, jobs: list[int]) -> str:
     )
 
 
-def _polygon(edges: Floats, heights: Floats) -> str:
-    if len(heights) > _MOST_STEPS:  # average over equal slices, which keeps the area
-        area = np.append(0.0, np.cumsum(heights * np.diff(edges)))
-        slices = np.linspace(0.0, edges[-1], _MOST_STEPS + 1)
-        edges, heights = slices, np.diff(np.interp(slices, edges, area)) / np.diff(slices)
+def _polygon(times: Floats, heights: Floats) -> str:
+    edges = step_edges(times, _MOST_STEPS)
+    heights = mean_between(edges, times, heights)
     xs, ys = np.repeat(1000 * edges, 2), 100 - 100 * np.concatenate([[0.0], np.repeat(heights, 2), [0.0]])
     return " ".join(f"{x:.1f},{y:z.1f}" for x, y in zip(xs.tolist(), ys.tolist(), strict=True))

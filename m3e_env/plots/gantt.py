@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from m3e_env.base.arrays import Floats
 from m3e_env.base.errors import unknown_name
 from m3e_env.files.storage import PathLike, write_atomic
+from m3e_env.plots.timeline import core_bandwidths, step_edges, totals
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.schedule import Schedule
 
@@ -92,11 +93,13 @@ def gantt_text(schedule: Schedule | None) -> str:
     tenants = list(dict.fromkeys(instance.tenants))
     symbols = dict(zip(tenants, _SYMBOLS, strict=False))
     moments = (np.arange(_TEXT_COLUMNS) + 0.5) * (schedule.makespan / _TEXT_COLUMNS)
+    intervals = np.searchsorted(schedule.times, moments, side="right") - 1
     rows = []
-    for name, queue in zip(instance.core_names, schedule.mapping.queues, strict=True):
-        marks = np.array([*(symbols.get(instance.tenants[job], "?") for job in queue), "."])
-        rows.append((_label(name, 40), marks[np.searchsorted(schedule.end[queue], moments, side="right")]))
-    stalled = schedule.slowdown[np.searchsorted(schedule.times, moments, side="right") - 1] > 1
+    for core, name in enumerate(instance.core_names):
+        jobs = schedule.core_timeline(core)[0][intervals].tolist()
+        marks = np.array(["." if job < 0 else symbols.get(instance.tenants[job], "?") for job in jobs])
+        rows.append((_label(name, 40), marks))
+    stalled = totals(schedule).lost_speed[intervals] > 0
     rows.append(("stalled", np.where(stalled, "#", " ")))
     width = max(len(name) for name, _ in rows)
     key = [f"{symbol} {_label(tenant, 40)}" for tenant, symbol in symbols.items()]
@@ -163,27 +166,12 @@ def _draw_jobs(axes: "Axes", schedule: Schedule, colours: dict[str, Any]) -> Non
 
 
 def _draw_bandwidth(axes: "Axes", schedule: Schedule) -> None:
-    edges, rates = _mean_bandwidth(schedule)
+    edges = step_edges(schedule.times, _PIXELS)
+    rates = core_bandwidths(schedule, edges) * schedule.instance.clock_ghz
     levels = np.vstack([np.zeros(len(edges) - 1), np.cumsum(rates, axis=0)]).repeat(2, axis=1)
     lines = np.stack(np.broadcast_arrays(edges.repeat(2)[1:-1], levels), axis=-1)
     bands = np.concatenate([lines[:-1], lines[1:, ::-1]], axis=1)
     _fill(axes, bands, _core_colours(len(rates)), antialiased=False)
-
-
-def _mean_bandwidth(schedule: Schedule) -> tuple[Floats, Floats]:
-    """Edges in time, and each core's GB/s between them. Past one interval a pixel, each pixel's mean."""
-    instance, times = schedule.instance, schedule.times
-    if len(times) <= _PIXELS:
-        return times, schedule.bandwidth.T * instance.clock_ghz
-    edges = np.linspace(0, schedule.makespan, _PIXELS + 1)
-    no_stall = np.interp(edges, times, np.append(0.0, np.cumsum(np.diff(times) / schedule.slowdown)))
-    moved = []
-    for core, queue in enumerate(schedule.mapping.queues):
-        latency, demand = (
-            np.append(0.0, table[queue, core]) for table in (instance.latency, instance.demand)
-        )
-        moved.append(np.interp(no_stall, np.cumsum(latency), np.cumsum(latency * demand)))
-    return edges, np.diff(moved) / np.diff(edges) * instance.clock_ghz
 
 
 def _rectangles(left: Floats, right: Floats, row: NDArray[np.int64], height: float) -> Floats:
