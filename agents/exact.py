@@ -26,7 +26,9 @@ class Tree(NamedTuple):
     ranked: Ints  # the jobs in the order in which they are tried; a choice is a place in it
     job_twin: Ints  # the equal job before each, or −1
     core_twin: Ints
-    counts: Ints  # the depth, the jobs placed, and partial mappings bounded so far
+    depth: Ints  # one number, like the next two, so that a kernel can change it; −1 once the tree has ended
+    placed: Ints  # how many jobs
+    bounded: Ints  # how many partial mappings so far
     choice: Ints  # one a depth, like the next four
     core_at: Ints
     free_before: Floats
@@ -62,10 +64,10 @@ class Exact(Solver):
         program = merged_program(instance, by_energy=counter.objective != "makespan")
         assert program is not None
         problem, scratch, tree = counter.scorer.problem, counter.scorer.scratch, _new_tree(program)
-        while tree.counts[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
+        while tree.depth[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
             samples, improved = _explore(problem, tree, allowed, counter.best_value, scratch)
             counter.charge(samples, (tree.cores, tree.order.argsort().astype(float)) if improved else None)
-        counter.proven_optimal = bool(tree.counts[0] < 0)
+        counter.proven_optimal = bool(tree.depth[0] < 0)
 
 
 def _new_tree(program: Program) -> Tree:
@@ -73,19 +75,21 @@ def _new_tree(program: Program) -> Tree:
     depths = jobs + cores + 1
     length = program.alone.min(axis=1)[program.job_kind]
     return Tree(
-        np.lexsort((program.job_kind, -length)),
-        _twins(program.job_kind),
-        _twins(program.core_kind),
-        np.zeros(3, np.int64),
-        np.full(depths, -1),
-        np.zeros(depths, np.int64),
-        np.zeros(depths),
-        np.zeros(depths),
-        np.zeros(depths),
-        np.zeros(jobs, np.int64),
-        np.full(jobs, -1),
-        np.zeros(cores),
-        np.zeros(cores),
+        ranked=np.lexsort((program.job_kind, -length)),
+        job_twin=_twins(program.job_kind),
+        core_twin=_twins(program.core_kind),
+        depth=np.zeros(1, np.int64),
+        placed=np.zeros(1, np.int64),
+        bounded=np.zeros(1, np.int64),
+        choice=np.full(depths, -1),
+        core_at=np.zeros(depths, np.int64),
+        free_before=np.zeros(depths),
+        load_before=np.zeros(depths),
+        unused=np.zeros(depths),
+        order=np.zeros(jobs, np.int64),
+        cores=np.full(jobs, -1),
+        free_at=np.zeros(cores),
+        load=np.zeros(cores),
     )
 
 
@@ -98,18 +102,20 @@ def _twins(kinds: Ints) -> Ints:
 @kernel
 def _explore(problem: Problem, tree: Tree, allowed: int, best: float, scratch: Scratch) -> tuple[int, bool]:
     """Go on until the samples are spent, the tree ends, or `tree` holds a mapping better than `best`."""
-    ranked, job_twin, core_twin, counts, choice, core_at, free_before, load_before, unused = tree[:9]
-    order, cores, free_at, load = tree[9:]
+    ranked, job_twin, core_twin = tree.ranked, tree.job_twin, tree.core_twin
+    choice, core_at, unused = tree.choice, tree.core_at, tree.unused
+    free_before, load_before = tree.free_before, tree.load_before
+    order, cores, free_at, load = tree.order, tree.cores, tree.free_at, tree.load
     jobs, num_cores = problem.latency.shape
     samples = 0
-    while counts[0] >= 0 and samples < allowed:
-        depth = counts[0]
+    while tree.depth[0] >= 0 and samples < allowed:
+        depth = tree.depth[0]
         core, tried = core_at[depth], choice[depth]
         if tried >= 0:
             free_at[core], load[core] = free_before[depth], load_before[depth]
             if tried < jobs:
                 cores[ranked[tried]] = -1
-                counts[1] -= 1
+                tree.placed[0] -= 1
         tried += 1
         # Core c starts at depth c. Equal cores start with jobs in rank order, and so do equal jobs.
         if depth < num_cores and core_twin[core] >= 0:
@@ -120,19 +126,19 @@ def _explore(problem: Problem, tree: Tree, allowed: int, best: float, scratch: S
                 break
             tried += 1
         if tried > jobs:
-            counts[0] -= 1
+            tree.depth[0] -= 1
             continue
 
         now = free_at[core]
         choice[depth], free_before[depth], load_before[depth] = tried, now, load[core]
         free_at[core], load[core] = np.inf, 0.0
         if tried < jobs:
-            job = order[counts[1]] = ranked[tried]
+            job = order[tree.placed[0]] = ranked[tried]
             cores[job] = core
-            counts[1] += 1
+            tree.placed[0] += 1
             free_at[core] = now + problem.latency[job, core]
             load[core] = problem.demand[job, core] / problem.bandwidth
-        if counts[1] == jobs:
+        if tree.placed[0] == jobs:
             samples += 1
             if score(problem, cores, order, scratch) < best * _TIE:
                 return samples, True
@@ -145,10 +151,10 @@ def _explore(problem: Problem, tree: Tree, allowed: int, best: float, scratch: S
                 next_core = other
         if free_at[next_core] < np.inf:
             unused[depth + 1] = unused[depth] + (free_at[next_core] - now) * max(1.0 - total_load, 0.0)
-            counts[2] += 1
-            samples += counts[2] % jobs == 0
+            tree.bounded[0] += 1
+            samples += tree.bounded[0] % jobs == 0
             if _least_value(problem, tree, unused[depth + 1], scratch) < best * _TIE:
-                counts[0] += 1
+                tree.depth[0] += 1
                 choice[depth + 1], core_at[depth + 1] = -1, next_core
     return samples, False
 
@@ -158,7 +164,7 @@ def _least_value(problem: Problem, tree: Tree, unused: float, scratch: Scratch) 
     """A bound on every mapping that starts with the placed jobs."""
     latency, demand, energies, bandwidth, static_power, cycle_seconds, objective = problem
     for_makespan = Problem(latency, demand, energies, bandwidth, static_power, cycle_seconds, objective * 0)
-    makespan = score(for_makespan, tree.cores, tree.order[: tree.counts[1]], scratch)
+    makespan = score(for_makespan, tree.cores, tree.order[: tree.placed[0]], scratch)
     finish = open_cores = work = 0.0
     for core, free_at in enumerate(tree.free_at):
         finish = max(finish, scratch.core_time[core])

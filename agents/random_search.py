@@ -3,7 +3,7 @@
 import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
-from magma.generation import random_genomes, rows_between_checks
+from magma.genetic.generation import random_genomes, rows_between_checks
 
 
 class RandomSearch(Solver):

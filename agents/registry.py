@@ -23,9 +23,9 @@ _NEVERGRAD_PREFIX = "nevergrad:"
 
 # Each name's class, and then the positional arguments that it is made with.
 _BUILT_IN: dict[str, tuple[str, ...]] = {
-    "magma": ("magma.search:Magma",),
-    "magma-plus": ("magma.plus:MagmaPlus",),
-    "anneal": ("magma.anneal:Anneal",),
+    "magma": ("magma.genetic.solver:Magma",),
+    "magma-plus": ("magma.plus.solver:MagmaPlus",),
+    "anneal": ("magma.annealing.solver:Anneal",),
     "exact": ("agents.exact:Exact",),
     "random": ("agents.random_search:RandomSearch",),
     **{rule: ("agents.heuristics:Heuristic", rule) for rule in sorted(HEURISTICS)},

@@ -9,9 +9,9 @@ from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_SEED
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below, new_stream, uniform
-from magma.evolution import checked_rate, evolve, population_size_for
-from magma.generation import Genomes, random_genomes
-from magma.operators import draw_couple, mutate
+from magma.genetic.evolution import checked_rate, evolve, population_size_for
+from magma.genetic.generation import Genomes, random_genomes
+from magma.genetic.operators import draw_couple, mutate
 
 _RATE = 0.1
 

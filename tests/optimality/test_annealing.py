@@ -14,11 +14,11 @@ from m3e_env.bound import program as bound_program
 from m3e_env.problem.objectives import OBJECTIVES
 from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genomes
 from m3e_env.simulation.closed_form import problem_of
-from magma import program_seeds
-from magma.anneal import Anneal
-from magma.guided_moves import guided_move
-from magma.moves import Queues, blind_move, exchange
-from magma.plus import MagmaPlus
+from magma.annealing.guided_moves import guided_move
+from magma.annealing.moves import Queues, blind_move, exchange
+from magma.annealing.solver import Anneal
+from magma.plus import program_seeds
+from magma.plus.solver import MagmaPlus
 from tests.optimality.brute_force import extreme_instance, optima, tiny_instance
 from tests.reference import random_instance, random_mapping, slow_makespan
 

@@ -8,9 +8,9 @@ from benchmarks.reference import load_cases, score_solver
 from m3e_env import InputError, Instance, SampleCounter
 from m3e_env.base.random_stream import new_stream
 from magma import Magma
-from magma.evolution import evolve, population_size_for
-from magma.generation import Genomes, random_genomes
-from magma.operators import Rates, breed
+from magma.genetic.evolution import evolve, population_size_for
+from magma.genetic.generation import Genomes, random_genomes
+from magma.genetic.operators import Rates, breed
 from tests.reference import random_instance
 
 JOBS, CORES = 12, 4

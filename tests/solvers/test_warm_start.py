@@ -9,7 +9,7 @@ from agents import make_solver
 from m3e_env import InputError, Instance, simulate_batch
 from m3e_env.generation.groups import GroupGenerator
 from magma import Magma, Population
-from magma.warm_start import inherit
+from magma.genetic.warm_start import inherit
 from tests.reference import random_instance
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "population-v1.json"

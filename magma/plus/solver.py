@@ -12,9 +12,9 @@ from m3e_env.bound.makespan import closed_form
 from m3e_env.bound.phases import relax_by_phase
 from m3e_env.bound.program import Program, merged_program
 from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genome, turn_taking_priorities
-from magma.anneal import Anneal
-from magma.annealing import anneal
-from magma.program_seeds import phased_genome, rounded_cores, whole_program_cores
+from magma.annealing.solver import Anneal
+from magma.annealing.walk import anneal
+from magma.plus.program_seeds import phased_genome, rounded_cores, whole_program_cores
 
 _PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
 _NEAR = 1.001  # this near, the whole-number program has nothing to add
@@ -22,7 +22,8 @@ _ROUNDINGS, _JOBS_TO_ROUND = 20, 20_000  # of the phases' solution, and the most
 _PROGRAM_SHARE = 0.5  # of a budget in seconds
 _DESCENT_END, _EXPLORING_END = 0.1, 0.65  # shares of the budget that the start leaves
 _COLD, _HOTTEST = 3e-6, 5e-3  # temperatures are shares of the best value
-_EXPLORING, _POLISHING = 1.5e-3, 6e-5  # the first temperatures, with 100 moves a job
+_EXPLORING, _POLISHING = 1.5e-3, 6e-5  # the first temperatures, at the usual size and budget
+_USUAL_JOBS = _USUAL_MOVES_A_JOB = 100
 
 
 class MagmaPlus(Solver):
@@ -74,8 +75,8 @@ def _start_from_programs(
     counter: SampleCounter, rng: np.random.Generator, program: Program, bound: float
 ) -> tuple[Floats, float]:
     """Try the programs' solutions. Returns each pair's price, and a better bound on the objective."""
-    whole = program.relax(_program_seconds(counter))
-    tight = program.tighten(whole, lambda: _program_seconds(counter))
+    relaxed = program.relax(_program_seconds(counter))
+    tight = program.tighten(relaxed, lambda: _program_seconds(counter))
     _try_cores(counter, rounded_cores(program, tight.shares))
     phases = relax_by_phase(program, _program_seconds(counter))
     if counter.objective == "makespan":
@@ -87,7 +88,7 @@ def _start_from_programs(
     if counter.objective == "makespan" and counter.best_value > bound * _NEAR:
         _try_whole_program(counter, program, counter.best_value, bound, np.zeros_like(program.latency))
     # Where one job decides the bound every price is 0, so speed breaks the tie.
-    return program.for_every_pair(whole.prices + 0.1 * program.alone / len(program.core_kind)), bound
+    return program.for_every_pair(relaxed.prices + 0.1 * program.alone / len(program.core_kind)), bound
 
 
 def _program_seconds(counter: SampleCounter) -> float:
@@ -104,10 +105,10 @@ def _try_cores(counter: SampleCounter, cores: Ints) -> None:
 
 
 def _try_whole_program(
-    counter: SampleCounter, program: Program, makespan: float, least: float, tolls: Floats
+    counter: SampleCounter, program: Program, makespan: float, bound: float, energy_prices: Floats
 ) -> None:
     if seconds := _program_seconds(counter):
-        cores = whole_program_cores(program, makespan, least, tolls, seconds)
+        cores = whole_program_cores(program, makespan, bound, energy_prices, seconds)
         if cores is not None:
             _try_cores(counter, cores)
 
@@ -121,14 +122,14 @@ def _start_for_energy(counter: SampleCounter, program: Program | None) -> Floats
     joules_a_cycle = instance.static_power * instance.to_seconds(1.0)
     jobs_energy = instance.energy[np.arange(instance.num_jobs), cores].sum()
     # A product trades its factors at the ratio of their sizes. Energy alone leaves time a tie-break.
-    rate = 2 * joules_a_cycle if counter.objective == "edp" else joules_a_cycle
-    rate += jobs_energy / makespan * (1.0 if counter.objective == "edp" else 1e-6)
-    tolls: Floats = instance.energy / (rate or 1.0)
+    time_price = 2 * joules_a_cycle if counter.objective == "edp" else joules_a_cycle
+    time_price += jobs_energy / makespan * (1.0 if counter.objective == "edp" else 1e-6)
+    energy_prices: Floats = instance.energy / (time_price or 1.0)
     if not counter.exhausted:
-        counter.score_genomes(tolls.argmin(axis=1)[None], priorities[None])
+        counter.score_genomes(energy_prices.argmin(axis=1)[None], priorities[None])
     if program is not None:
-        _try_whole_program(counter, program, makespan, 0.0, program.for_every_kind(tolls))
-    return tolls
+        _try_whole_program(counter, program, makespan, 0.0, program.for_every_kind(energy_prices))
+    return energy_prices
 
 
 def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, target: float) -> None:
@@ -137,11 +138,12 @@ def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, t
     samples, spent = counter.samples, counter.fraction_spent
     run((_COLD, _COLD), until=spent + _DESCENT_END * (1.0 - spent))
     # The descent's count also tells how many moves a budget in seconds holds.
-    plenty = (counter.samples - samples) / _DESCENT_END / counter.instance.num_jobs / 100
-    few = min(100 / counter.instance.num_jobs, 1.0)  # heat costs a little at every job
-    hot = _COLD + min(_EXPLORING * plenty**2, _HOTTEST) * few**2
+    moves_a_job = (counter.samples - samples) / _DESCENT_END / counter.instance.num_jobs
+    relative_budget = moves_a_job / _USUAL_MOVES_A_JOB
+    size_damping = min(_USUAL_JOBS / counter.instance.num_jobs, 1.0) ** 2  # heat costs a little at every job
+    hot = _COLD + min(_EXPLORING * relative_budget**2, _HOTTEST) * size_damping
     run((hot, max(_COLD, hot / 30)), until=spent + _EXPLORING_END * (1.0 - spent))
-    run((min(_COLD + _POLISHING * plenty**0.7, hot / 5 + _COLD), _COLD))
+    run((min(_COLD + _POLISHING * relative_budget**0.7, hot / 5 + _COLD), _COLD))
 
 
 @functools.cache

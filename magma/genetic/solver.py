@@ -10,11 +10,11 @@ from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_SEED, whole_number
 from m3e_env.base.random_stream import new_stream
 from m3e_env.files.storage import PathLike
-from magma.evolution import checked_rate, evolve, population_size_for
-from magma.generation import Genomes, random_genomes
-from magma.operators import Rates, breed
-from magma.population import Population
-from magma.warm_start import inherit
+from magma.genetic.evolution import checked_rate, evolve, population_size_for
+from magma.genetic.generation import Genomes, random_genomes
+from magma.genetic.operators import Rates, breed
+from magma.genetic.population import Population
+from magma.genetic.warm_start import inherit
 
 _DEFAULT = Rates()
 

@@ -5,8 +5,8 @@ import numpy as np
 from m3e_env import InputError, Instance
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
-from magma.generation import Genomes
-from magma.population import Population
+from magma.genetic.generation import Genomes
+from magma.genetic.population import Population
 
 _NEIGHBOURS = (1, 2, 4, 8, 16)  # how widely each individual draws, in turn: some copy and some explore
 _SIZE_WEIGHT = 0.15  # which cores suit a job says more about its genes than its length and demand do

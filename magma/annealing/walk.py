@@ -10,8 +10,8 @@ from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, new_stream, uniform
 from m3e_env.search.counter import SampleCounter
 from m3e_env.simulation.closed_form import Problem, Scratch, score
-from magma.guided_moves import guided_move
-from magma.moves import Queues, blind_move, exchange
+from magma.annealing.guided_moves import guided_move
+from magma.annealing.moves import Queues, blind_move, exchange
 
 _JOBS_A_CHUNK = 2_000_000  # some tens of milliseconds between two looks at the clock
 _COOLING_STEPS = 100
@@ -53,8 +53,10 @@ def anneal(
             return
         temperature = counter.best_value * hot * (cold / hot) ** ((spent - began) / (until - began))
         _walk(problem, queues, guide, moves, temperature, counter.best_value, best, scratch, stream)
-        lows = np.minimum.accumulate(np.append(counter.best_value, best.values[:moves]))
-        improvements = [(sample, lows[sample]) for sample in (np.flatnonzero(np.diff(lows)) + 1).tolist()]
+        records = np.minimum.accumulate(np.append(counter.best_value, best.values[:moves]))
+        improvements = [
+            (sample, records[sample]) for sample in (np.flatnonzero(np.diff(records)) + 1).tolist()
+        ]
         counter.charge(moves, (best.cores, best.priorities) if improvements else None, improvements)
 
 
@@ -91,8 +93,8 @@ def _walk(
             for job in range(jobs):
                 end[job] = scratch.end[job]
         if len(prices):
-            move, size = guided_move(problem, queues, prices, stream)
-            heat = temperature * (100.0 * size) ** 0.25  # or the many small jobs would never settle
+            move, run_share = guided_move(problem, queues, prices, stream)
+            heat = temperature * (100.0 * run_share) ** 0.25  # or the many small jobs would never settle
         else:
             move, heat = blind_move(queues, stream), temperature
         undo = exchange(queues, move)

@@ -10,7 +10,7 @@ from m3e_env.base.arrays import Floats
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below, uniform
 from m3e_env.simulation.closed_form import Problem, stall_rate
-from magma.moves import Move, Queues
+from magma.annealing.moves import Move, Queues
 
 _PARTNERS = 32  # at most, and at least the square root of it
 

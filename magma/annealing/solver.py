@@ -4,7 +4,7 @@ import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
 from m3e_env.search.list_scheduling import heuristic_genome
-from magma.annealing import anneal
+from magma.annealing.walk import anneal
 
 _TEMPERATURES = 3e-3, 1e-5  # the first and the last, as shares of the best value
 

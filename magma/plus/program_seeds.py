@@ -14,10 +14,10 @@ from m3e_env.bound.phases import Phases
 from m3e_env.bound.program import Program, pair_costs
 
 _MAX_PAIRS = 5_000
-_NODES = 30
+_MIP_NODES = 30
 _WHOLE_VARIABLES = 100
-_BIG = 0.03  # of the makespan: shorter jobs are evened out well by rounding and annealing
-_GAP = 1e-3
+_BIG_JOB = 0.03  # of the makespan: shorter jobs are evened out well by rounding and annealing
+_MIP_GAP = 1e-3
 
 _stdout_lock = threading.Lock()
 
@@ -95,11 +95,11 @@ def phased_genome(program: Program, phases: Phases, rng: np.random.Generator) ->
 
 
 def whole_program_cores(
-    program: Program, makespan: float, least: float, tolls: Floats, seconds: float
+    program: Program, makespan: float, bound: float, energy_prices: Floats, seconds: float
 ) -> Ints | None:
-    """Cores that minimise T plus their pairs' `tolls`, in cycles, with the big jobs kept whole.
+    """Cores that minimise T plus their pairs' `energy_prices`, in cycles, with the big jobs kept whole.
 
-    `makespan` is one that was reached and `least` a bound. None for a large program, or no solution.
+    `makespan` is one that was reached and `bound` a lower bound. None for a large program, or no solution.
     """
     from scipy import optimize, sparse
 
@@ -109,10 +109,10 @@ def whole_program_cores(
     stall, traffic = (table / makespan for table in pair_costs(program.latency, program.load))
     latency = program.latency / makespan
     # The energy may gain from a slower schedule, so only the makespan rules slow pairs out.
-    usable = program.alone <= makespan * (1e3 if tolls.any() else 1.0 + 1e-9)
+    usable = program.alone <= makespan * (1e3 if energy_prices.any() else 1.0 + 1e-9)
     job, kind = np.nonzero(usable)
     longest_first = np.argsort(-(latency.min(axis=1)[job] * latency[usable]), kind="stable")
-    longest_first = longest_first[latency[usable][longest_first] > _BIG]
+    longest_first = longest_first[latency[usable][longest_first] > _BIG_JOB]
     big = np.zeros(len(job), bool)
     big[longest_first[np.cumsum(cores[kind[longest_first]]) <= _WHOLE_VARIABLES]] = True
     pair, core = np.nonzero(kind[big, None] == program.core_kind)
@@ -135,17 +135,17 @@ def whole_program_cores(
     others = len(extras) - len(jobs)
     with _quiet_stdout():
         found = optimize.milp(
-            np.append(tolls[job, kind] / makespan, [0.0, 1.0]).clip(0.0, 1e9),
+            np.append(energy_prices[job, kind] / makespan, [0.0, 1.0]).clip(0.0, 1e9),
             integrality=np.arange(len(job) + 2) < num_whole,
             bounds=optimize.Bounds(
-                np.append(np.zeros(len(job)), [latency.min(axis=1).max(), least / makespan])
+                np.append(np.zeros(len(job)), [latency.min(axis=1).max(), bound / makespan])
             ),
             constraints=optimize.LinearConstraint(
                 sparse.hstack([rows, sparse.coo_array(extras)]).tocsc(),
                 np.append(jobs, np.full(others, -np.inf)),
                 np.append(jobs, np.zeros(others)),
             ),
-            options={"node_limit": _NODES, "mip_rel_gap": _GAP, "time_limit": seconds},
+            options={"node_limit": _MIP_NODES, "mip_rel_gap": _MIP_GAP, "time_limit": seconds},
         )
     if found.x is None:
         return None

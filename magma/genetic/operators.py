@@ -6,7 +6,7 @@ from typing import NamedTuple
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below, uniform
-from magma.generation import Genomes
+from magma.genetic.generation import Genomes
 
 
 class Rates(NamedTuple):

@@ -1,0 +1,1 @@
+"""Simulated annealing over queues: the walk, its moves, and the solver `anneal`."""

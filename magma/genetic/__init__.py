@@ -1,0 +1,1 @@
+"""MAGMA: its generations, its four operators and its warm start."""

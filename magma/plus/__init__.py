@@ -1,0 +1,1 @@
+"""`magma-plus`: strong first mappings, and guided annealing from the best of them."""
