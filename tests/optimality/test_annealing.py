@@ -138,8 +138,9 @@ def test_output_of_compiled_libraries_is_kept_off_stdout(capfd):
 
 def test_plus_loads_everything_before_its_clock_starts():
     script = (
-        "import sys; from magma import annealing, plus; plus.MagmaPlus().warm_up();"
-        "assert annealing._walk.signatures and 'scipy.optimize' in sys.modules"
+        "import sys; from magma.annealing import walk; from magma.plus import solver;"
+        "solver.MagmaPlus().warm_up();"
+        "assert walk._walk.signatures and 'scipy.optimize' in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 
