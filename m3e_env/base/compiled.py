@@ -4,21 +4,28 @@ Kernels check nothing: their callers validate every input first. Call each with 
 types (writable, C-ordered, 64-bit), so that it is compiled once.
 """
 
+import contextlib
 import hashlib
-import inspect
+import pickle
 import sys
-import types
+import uuid
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import event
+import numpy as np
+from numba.core import caching, event, serialize, sigutils
 
+from m3e_env.base.baked_in import digest_of
 from m3e_env.base.errors import notify
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_source_digests: dict[str, str] = {}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+_kernels: set[Callable[..., Any]] = set()
 
 
 def kernel(function: Function) -> Function:
@@ -27,29 +34,53 @@ def kernel(function: Function) -> Function:
     A kernel cannot allocate or return an array. Without reference counting, array views cost nothing in
     inner loops and compilation is about twice as fast.
     """
-    assert isinstance(function, types.FunctionType)
-    # numba notices changes to a kernel's own file only, so the cache's name covers those that it calls.
-    function.__qualname__ += "_" + _source_digest(function)
-    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-    try:
-        return cast(Function, numba.jit(nopython=True, cache=True, **options)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache folder is writable
-        return cast(Function, numba.jit(nopython=True, **options)(function))
+    _kernels.add(function)
+    compiled: Any = numba.jit(nopython=True, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+        compiled._cache = _Cache(function)
+    return cast(Function, compiled)
 
 
-def _source_digest(function: types.FunctionType) -> str:
-    module = function.__module__
-    if module not in _source_digests:
-        called = {value.__module__ for value in function.__globals__.values() if hasattr(value, "py_func")}
-        parts = [_source_digests.get(name, "") for name in sorted(called)]
-        parts.append(inspect.getsource(sys.modules[module]))
-        _source_digests[module] = hashlib.sha256("".join(parts).encode()).hexdigest()[:8]
-    return _source_digests[module]
+class _Cache(caching.FunctionCache):
+    """One file for each compiled kernel, named after all that went into it, in the folder that numba picks.
+
+    numba's own cache watches the kernel's file. It misses a constant, a callee or a tuple's field order that
+    changes elsewhere, and it compiles again for a new comment.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            stored = self._path(sig, target_context.codegen()).read_bytes()
+        except OSError:
+            return None
+        checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:  # damaged machine code could crash, or be wrong
+            return None
+        return self._impl.rebuild(target_context, pickle.loads(payload))
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if not self._impl.check_cachable(data):
+            return
+        payload = serialize.dumps(self._impl.reduce(data))
+        path = self._path(sig, data.codegen)
+        partial = path.with_suffix(f".{uuid.uuid4().hex[:8]}")
+        with contextlib.suppress(OSError):  # a full disk only costs the next process its time
+            self._impl.locator.ensure_cache_path()
+            partial.write_bytes(hashlib.sha256(payload).digest() + payload)
+            partial.replace(path)
+
+    def _path(self, sig: Any, codegen: Any) -> Path:
+        tools = (sys.implementation.cache_tag, numba.__version__, np.__version__, codegen.magic_tuple())
+        settings = (_OPTIONS, numba.config.BOUNDSCHECK)
+        digest = digest_of((self._py_func, sigutils.normalize_signature(sig)[0], tools, settings))
+        module = self._py_func.__module__.rpartition(".")[2]
+        return Path(self.cache_path, f"{module}.{self._py_func.__name__}-{digest}.nbc")
 
 
 class _Announcer(event.Listener):
     def on_start(self, compilation: Any) -> None:
-        if compilation.data["dispatcher"].py_func.__module__ in _source_digests:
+        if compilation.data["dispatcher"].py_func in _kernels:
             notify("compiling for this machine, which takes a few seconds; the result is cached")
 
     def on_end(self, compilation: Any) -> None:

@@ -1,17 +1,13 @@
 """The compiled dynamics: start an episode, and append one job to one core at its exact cost."""
 
-from typing import Any
-
 import numpy as np
 
 from m3e_env.base.arrays import Floats
 from m3e_env.base.compiled import kernel
-from m3e_env.envs.groups.state import ENDS, GIVEN, State
+from m3e_env.envs.groups.state import ENDS, GIVEN, CostRow, Episode, State
 from m3e_env.problem.objectives import objective_value
 from m3e_env.simulation.closed_form import stall_rate
 from m3e_env.simulation.genomes import SortSpace, sort_jobs
-
-Record = Any  # one element of an array in `State`
 
 
 @kernel
@@ -80,7 +76,7 @@ def assign(state: State, index: int, action: int) -> float:
 
 
 @kernel
-def value_of(episode: Record, makespan: float, energy: float) -> float:
+def value_of(episode: Episode, makespan: float, energy: float) -> float:
     return objective_value(episode.objective, makespan, energy, episode.static_power, episode.cycle_seconds)
 
 
@@ -99,7 +95,7 @@ def added_stall(nodes: np.ndarray, first: int, finish: float, load: float) -> fl
 
 
 @kernel
-def place_of_slot(episode: Record, slot: int) -> int:
+def place_of_slot(episode: Episode, slot: int) -> int:
     """Where in the pending list a slot's job is."""
     offered = min(episode.window, episode.tail - episode.head)
     if episode.order == ENDS and slot >= (offered + 1) // 2:
@@ -108,7 +104,7 @@ def place_of_slot(episode: Record, slot: int) -> int:
 
 
 @kernel
-def _take_pending(episode: Record, jobs: np.ndarray, slot: int) -> int:
+def _take_pending(episode: Episode, jobs: np.ndarray, slot: int) -> int:
     place = place_of_slot(episode, slot)
     job = jobs[place].pending
     if place - episode.head <= episode.tail - place:  # close the gap from the nearer end
@@ -134,7 +130,7 @@ def _add_load(nodes: np.ndarray, first: int, unused: int, finish: float, load: f
 
 
 @kernel
-def _count_pending(episode: Record, cores: np.ndarray, row: Record, pairs: np.ndarray, sign: float) -> None:
+def _count_pending(episode: Episode, cores: np.ndarray, row: CostRow, pairs: np.ndarray, sign: float) -> None:
     work = sign * row.length
     episode.work_left += work
     episode.transfer_left += sign * row.least_bytes * episode.per_bandwidth

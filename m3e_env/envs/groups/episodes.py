@@ -16,7 +16,7 @@ from m3e_env.envs.groups.dynamics import assign, place_of_slot, start
 from m3e_env.envs.groups.episode_mapping import EpisodeMapping
 from m3e_env.envs.groups.features import observe
 from m3e_env.envs.groups.layout import Layout
-from m3e_env.envs.groups.state import CORE, JOB, NODE, ORDERS, PAIR, State, new_state, write_costs
+from m3e_env.envs.groups.state import ORDERS, CoreState, Job, Node, Pair, State, new_state, write_costs
 from m3e_env.generation.groups import GroupGenerator, draw_rows
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.objectives import objective_named
@@ -29,7 +29,8 @@ _NO_DRAW = np.empty(0, np.int64)
 
 def episode_bytes(layout: Layout, jobs: int) -> int:
     """About what one more episode in a batch takes, its observation included."""
-    return 8 * layout.size + jobs * (JOB.itemsize + NODE.itemsize) + layout.max_cores * CORE.itemsize
+    job_bytes = Job.dtype.itemsize + Node.dtype.itemsize
+    return 8 * layout.size + jobs * job_bytes + layout.max_cores * CoreState.dtype.itemsize
 
 
 class Episodes:
@@ -182,7 +183,7 @@ class Episodes:
             first = max((taken.stop for taken in self._rows_of.values()), default=0)
             if first + rows > len(self.state.rows):
                 size = max(first + rows, len(self.state.rows) * 3 // 2)
-                pair_bytes = size * self.layout.max_cores * PAIR.itemsize
+                pair_bytes = size * self.layout.max_cores * Pair.dtype.itemsize
                 check_memory("the episodes' cost tables", pair_bytes, "use fewer environments or conditions")
                 self.state = self.state._replace(
                     pairs=_grown(self.state.pairs, size, axis=0), rows=_grown(self.state.rows, size, axis=0)

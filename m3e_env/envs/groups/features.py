@@ -7,8 +7,8 @@ docs/environment.md defines each one. They are part of `M3E-v0`: a change needs 
 import numpy as np
 
 from m3e_env.base.compiled import kernel
-from m3e_env.envs.groups.dynamics import Record, added_stall, place_of_slot, value_of
-from m3e_env.envs.groups.state import State
+from m3e_env.envs.groups.dynamics import added_stall, place_of_slot, value_of
+from m3e_env.envs.groups.state import CostRow, Episode, State
 
 OBSERVATION_VERSION = 1
 FEATURES = (
@@ -73,10 +73,10 @@ def observe(state: State, index: int, observation: np.ndarray) -> None:
 
 @kernel
 def _describe_job(
-    episode: Record,
+    episode: Episode,
     cores: np.ndarray,
     nodes: np.ndarray,
-    row: Record,
+    row: CostRow,
     pairs: np.ndarray,
     level: float,
     features: np.ndarray,

@@ -1,0 +1,25 @@
+"""Records: state that kernels read and write by name, and that Python sees as columns."""
+
+import inspect
+from typing import Annotated, ClassVar
+
+import numpy as np
+
+Int32 = Annotated[int, "32 bits"]  # for fields of which there are very many
+
+_STORED_AS: dict[object, str] = {float: "f8", int: "i8", Int32: "i4", bool: "?"}
+
+
+class Record:
+    """Declares one element of a structured array: subclass it, and annotate each field.
+
+    The class is never instantiated. `np.zeros(count, Episode.dtype)` makes the array, Python reads the column
+    `episodes["span"]`, and a kernel reads `episodes[index].span`, which `episode: Episode` lets mypy check.
+    A field is a `float`, an `int`, an `Int32` or a `bool`.
+    """
+
+    dtype: ClassVar[np.dtype]
+
+    def __init_subclass__(cls) -> None:
+        fields = inspect.get_annotations(cls, eval_str=True)
+        cls.dtype = np.dtype([(name, _STORED_AS[kind]) for name, kind in fields.items()], align=True)
