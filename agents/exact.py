@@ -11,7 +11,7 @@ from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.bound.program import Program, merged_program
-from m3e_env.problem.objectives import objective_value
+from m3e_env.problem.objectives import objective_named, objective_value
 from m3e_env.search.list_scheduling import heuristic_genomes
 from m3e_env.simulation.closed_form import Problem, Scratch, score, stall_rate
 
@@ -61,7 +61,7 @@ class Exact(Solver):
                 "use magma-plus, whose gap to the lower bound says how good its result is"
             )
         counter.score_genomes(*heuristic_genomes(instance)[1:])
-        program = merged_program(instance, by_energy=counter.objective != "makespan")
+        program = merged_program(instance, by_energy=objective_named(counter.objective).needs_energy)
         assert program is not None
         problem, scratch, tree = counter.scorer.problem, counter.scorer.scratch, _new_tree(program)
         while tree.depth[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):

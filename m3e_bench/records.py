@@ -8,6 +8,7 @@ from typing import Any, Literal
 from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance
+from m3e_env.problem.objectives import Objective, objective_named
 from m3e_env.search.counter import Improvement
 
 Scalar = str | int | float | bool
@@ -101,6 +102,11 @@ class Run:
     # For each trained method's label, one record a checkpoint: algo, steps, episodes, seconds.
     training: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     notes: Sequence[str] = ()  # what a reader must know, such as the subset of a suite that ran
+
+    @property
+    def goal(self) -> Objective:
+        """The objective's record: its unit, whether it has a bound, and how two values compare."""
+        return objective_named(self.objective)
 
     def budget(self, method: Method) -> tuple[int | None, float | None]:
         """The samples and seconds that each of a method's searches was allowed."""

@@ -6,6 +6,7 @@ from agents.registry import make_solver
 from m3e_env import Result, Solver, lower_bound
 from m3e_env.base.checks import check_memory
 from m3e_env.generation.groups import InstanceGenerator
+from m3e_env.problem.objectives import objective_named
 
 # Training draws below 2**53 and reported results use seeds below 2**32, so neither meets these.
 _FIRST_SEED = 2**62
@@ -18,16 +19,16 @@ class HeldOut:
         check_memory(f"{count:,} held-out groups", size, "lower eval_instances")
         drawn = map(generator, range(_FIRST_SEED, _FIRST_SEED + count))
         self.instances = list({instance.fingerprint: instance for instance in drawn}.values())
-        self._objective = objective
+        self._goal = objective_named(objective)
         self._values = {
             name: _values(self.solve(make_solver(name), samples)) for name, samples in _BASELINES.items()
         }
-        self._bounds = list(map(lower_bound, self.instances)) if objective == "makespan" else None
+        self._bounds = list(map(lower_bound, self.instances)) if self._goal.bounded else None
 
     def solve(self, solver: Solver, samples: int = 1) -> list[Result]:
         results = []
         for instance in self.instances:
-            results.append(solver.solve(instance, samples, objective=self._objective, progress=False))
+            results.append(solver.solve(instance, samples, objective=self._goal.name, progress=False))
             if results[-1].interrupted:
                 raise KeyboardInterrupt
         return results
@@ -42,7 +43,7 @@ class HeldOut:
     def _scores(self, values: np.ndarray) -> dict[str, float]:
         scores = {"over_lpt": float(np.exp(np.log(values / self._values["lpt"]).mean()))}
         if self._bounds is not None:
-            scores["gap_to_bound"] = float(np.exp(np.log(values / self._bounds).mean())) - 1
+            scores["gap_to_bound"] = float(self._goal.gaps(np.exp(np.log(values / self._bounds).mean()), 1.0))
         return scores
 
 

@@ -112,7 +112,7 @@ def evaluate(
     from m3e_bench.evaluation.methods import choose_methods
     from m3e_bench.evaluation.summary import summary_data, summary_text
     from m3e_bench.runner import run_benchmark
-    from m3e_bench.runner.keys import code_key, instance_key, key_of
+    from m3e_bench.runner.keys import code_key, digest_of, instance_key
 
     chosen = Selection(
         workload=None if workload is None else comma_list(workload),
@@ -132,7 +132,7 @@ def evaluate(
     methods, policy_notes = choose_methods(names, _items(policy or []), samples, seconds, policy_samples)
     if out is None:
         inputs = [instance_key(case.instance) for case in cases], repr(methods), samples, seconds, seeds
-        out = Path("runs", f"evaluate-{key_of(*inputs, objective, code_key())[:8]}")
+        out = Path("runs", f"evaluate-{digest_of(*inputs, objective, code_key())[:8]}")
     run = run_benchmark(
         cases,
         methods,

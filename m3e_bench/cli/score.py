@@ -38,6 +38,7 @@ def score(
     from m3e_env import Mapping, lower_bound, simulate
     from m3e_env.analysis import explain
     from m3e_env.base.errors import errors_at
+    from m3e_env.problem.objectives import OBJECTIVES
     from m3e_env.problem.platform_file import resolve_platform
 
     queues = Mapping.load(mapping)
@@ -46,7 +47,7 @@ def score(
     with errors_at(mapping):
         schedule = simulate(instance, queues)
     bound = lower_bound(instance)
-    gap = max(0.0, schedule.makespan / bound - 1.0)
+    gap = OBJECTIVES["makespan"].proven_gap(schedule.makespan, bound)
     energy = None if instance.energy is None else schedule.value("energy")
     if as_json:
         header = {"format": "m3e-score", "version": 1, "cost_model": instance.cost_model}

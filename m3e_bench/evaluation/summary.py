@@ -7,15 +7,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from m3e_bench.evaluation.files import Best, best_of_each_case
+from m3e_bench.gaps import proven_bounds
 from m3e_bench.plain_text import format_table, printable
 from m3e_bench.records import Case, Row, Run
 from m3e_bench.report.designs import compare_designs
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.result_tables import designs_table, ranking_table
 from m3e_bench.report.statistics import standings
-from m3e_bench.report.table import Table
-from m3e_bench.report.text import NOTHING, UNITS, counted, duration, number, percent
-from m3e_bench.runner.results_table import gap_of, result_records
+from m3e_bench.report.table import ReportTable
+from m3e_bench.report.text import NOTHING, counted, duration, is_time, number, percent
+from m3e_bench.runner.results_table import result_records
 from m3e_env import Schedule
 from m3e_env.analysis import explain
 
@@ -87,22 +88,21 @@ def _one_case(run: Run, case: Case) -> str:
     )
     if len(run.rows) > len(run.methods):
         heading += f" Means over {counted(len(run.seeds), 'seed')}."
-    if run.objective == "makespan":
-        heading += f" No mapping takes under {number(case.bound)} cycles."
-    cells = [_method_cells(run, case, rows) for rows in ordered]
-    return _table_text(Table("methods", heading, cells, (), left=("Method",)))
+    bound = proven_bounds(run)[case.name]
+    if run.goal.bounded:
+        heading += f" No mapping takes under {number(bound)} {run.goal.unit}."
+    cells = [_method_cells(run, case, rows, bound) for rows in ordered]
+    return _table_text(ReportTable("methods", heading, cells, (), left=("Method",)))
 
 
-def _method_cells(run: Run, case: Case, rows: Sequence[Row]) -> dict[str, str]:
+def _method_cells(run: Run, case: Case, rows: Sequence[Row], bound: float | None) -> dict[str, str]:
     good, instance = [row for row in rows if row.status == "ok"], case.instance
     makespan = _mean(rows, "makespan")
     seconds = instance.to_seconds(makespan)
-    gaps = [gap for row in good if (gap := gap_of(case, row, run.objective)) is not None]
+    gaps = [gap for row in good if (gap := run.goal.proven_gap(row.value or 0.0, bound)) is not None]
     trained = [record.get("seconds") or math.nan for record in run.training.get(rows[0].method, ())]
     figures = {
-        f"{run.objective} ({UNITS[run.objective]})": (
-            "" if run.objective == "makespan" else number(_mean(rows, "value"))
-        ),
+        f"{run.objective} ({run.goal.unit})": "" if is_time(run.goal) else number(_mean(rows, "value")),
         "Makespan (cycles)": number(makespan),
         "Makespan": duration(seconds, 4),
         "Proven gap (%)": percent(statistics.fmean(gaps)) if gaps else "",
@@ -126,7 +126,7 @@ def _mean(rows: Sequence[Row], field: str) -> float:
     return statistics.fmean(values) if values else math.inf
 
 
-def _tables(run: Run) -> list[Table]:
+def _tables(run: Run) -> list[ReportTable]:
     grid = Grid(run)
     tables = [ranking_table("ranking", grid, standings(grid, grid.baseline))]
     if designs := compare_designs(grid):
@@ -142,7 +142,7 @@ def _limits(best: Sequence[Best]) -> str:
     return format_table(["Instance", "Best method", "Makespan", "Limit"], rows, "<<><")
 
 
-def _table_text(table: Table) -> str:
+def _table_text(table: ReportTable) -> str:
     align = "".join("<" if title in table.left else ">" for title in table.columns)
     rows = [[row[title] for title in table.columns] for row in table.cells]
     return f"{printable(table.caption)}\n\n{format_table(table.titles, rows, align)}"

@@ -7,6 +7,7 @@ import numpy as np
 from m3e_bench.records import Case
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.groups import label_of
+from m3e_bench.report.text import is_time
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +64,7 @@ def _jobs_key(case: Case) -> int:
 
 
 def _design(grid: Grid, workload: str, name: str, cost_model: str, indices: list[int]) -> Design:
-    timed = grid.run.objective == "makespan"
+    timed = is_time(grid.run.goal)
     scale = np.array([grid.cases[index].instance.to_seconds(1.0) if timed else 1.0 for index in indices])
     bounds = grid.baselines.get("bound")
     return Design(

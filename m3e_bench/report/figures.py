@@ -22,7 +22,8 @@ from m3e_bench.report.statistics import (
     training_seconds,
 )
 from m3e_bench.report.style import Style, add_legend, log_ticks, method_styles, new_figure, plain
-from m3e_bench.report.text import UNITS, duration
+from m3e_bench.report.text import duration, is_time
+from m3e_env.problem.objectives import Objective
 
 _MOST_DESIGN_PANELS, _MOST_DESIGNS = 8, 40
 
@@ -99,7 +100,7 @@ def throughput_figure(grid: Grid, panels: Mapping[str, Mapping[str, Sequence[int
         axes.set_title(plain(title, 48), fontsize=10)
     for axes in all_axes[len(panels) :]:
         axes.remove()
-    quantity = "Throughput" if grid.run.objective == "makespan" else "Efficiency"
+    quantity = "Throughput" if is_time(grid.run.goal) else "Efficiency"
     figure.supylabel(f"{quantity} relative to {plain(reference_of(grid).label, 16)}", fontsize=10)
     patches = [Patch(facecolor=s.colour, hatch=s.hatch, edgecolor="white") for s in styles.values()]
     add_legend(figure, styles, patches)
@@ -127,7 +128,7 @@ def quality_figure(grid: Grid, lines: Sequence[Standing]) -> Figure:
     return figure
 
 
-def designs_figure(comparisons: Sequence[Sequence[Design]], objective: str) -> Figure:
+def designs_figure(comparisons: Sequence[Sequence[Design]], goal: Objective) -> Figure:
     """A bar for each design from its bound to its best mapping, with a panel for each workload."""
     shown = [designs[:_MOST_DESIGNS] for designs in comparisons[:_MOST_DESIGN_PANELS]]
     columns = min(2, len(shown))
@@ -145,10 +146,8 @@ def designs_figure(comparisons: Sequence[Sequence[Design]], objective: str) -> F
         axes.set_title(plain(designs[0].workload, 48), fontsize=10)
         if 0 < 5 * min(bounds) < max(bests):
             axes.set_xscale("log")
-        log_ticks(axes.xaxis, seconds=objective == "makespan")
-        axes.set_xlabel(
-            "Bound | to best mapping ●" if objective == "makespan" else UNITS[objective], fontsize=9
-        )
+        log_ticks(axes.xaxis, seconds=is_time(goal))
+        axes.set_xlabel("Bound | to best mapping ●" if is_time(goal) else goal.unit, fontsize=9)
     for axes in panels[len(shown) :]:
         axes.remove()
     return figure

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from m3e_bench.gaps import proven_bounds
 from m3e_bench.records import Case, Method, Row, Run
 from m3e_env.base.arrays import Floats
 from m3e_env.base.errors import InputError
@@ -107,21 +108,32 @@ class Grid:
     @functools.cached_property
     def baselines(self) -> dict[Baseline, Floats]:
         """What gaps can be taken to, one value an instance. The first of them decides the ranking."""
+        bounds = proven_bounds(self.run)
         given: dict[Baseline, list[float | None]] = {
-            "bound": [case.bound for case in self.cases],
+            "bound": [bounds[case.name] for case in self.cases],
             "best known": [case.best_known for case in self.cases],
         }
         known = {name: np.array(each) for name, each in given.items() if None not in each}
-        return {**(known if self.run.objective == "makespan" else {}), "best found": self.best_found}
+        return {**(known if self.run.goal.bounded else {}), "best found": self.best_found}
 
     @property
     def baseline(self) -> Baseline:
         return next(iter(self.baselines))
 
     def gaps(self, values: Floats, baseline: Baseline | None = None) -> Floats:
-        """value / baseline − 1, for an array whose first axis is the instances."""
-        floor = self.baselines[baseline or self.baseline].reshape(-1, *[1] * (values.ndim - 1))
-        return np.where(np.isinf(values), np.inf, ratio(values, floor) - 1.0)
+        """The objective's gaps to the baseline, for an array whose first axis is the instances."""
+        goal, baseline = self.run.goal, baseline or self.baseline
+        shape = (-1, *[1] * (values.ndim - 1))
+        floor = self.baselines[baseline].reshape(shape)
+        gaps = goal.gaps(values, floor)
+        if goal.compared_by == "ratio" and not floor.all():  # no ratio to zero could order the others
+            gaps = np.where(floor == 0, ratio(values, self._least_above_zero.reshape(shape)), gaps)
+        return np.where(np.isinf(values), np.inf, np.maximum(gaps, 0.0) if baseline == "bound" else gaps)
+
+    @functools.cached_property
+    def _least_above_zero(self) -> Floats:
+        values = np.concatenate([searches.values for searches in self.methods], axis=1)
+        return values.min(axis=(1, 2), where=values > 0, initial=np.inf)
 
 
 def _first(axis: Axis, row: Row) -> float:

@@ -18,7 +18,8 @@ from m3e_bench.report.bootstrap import FEWEST_UNITS, RESAMPLES
 from m3e_bench.report.designs import compare_designs
 from m3e_bench.report.grid import AXES, Grid
 from m3e_bench.report.statistics import TIE, gap_curve, reference_of, standings
-from m3e_bench.report.table import Table
+from m3e_bench.report.table import ReportTable
+from m3e_bench.report.text import is_time
 from m3e_env.analysis import write_jobs_csv
 from m3e_env.files.storage import write_atomic
 from m3e_env.files.table import write_table
@@ -59,7 +60,7 @@ def _write_page(run: Run, out: Path) -> Path:
         drawn["convergence"] = figures.convergence_figure(grid)
     if comparisons:
         tables.append(result_tables.designs_table(grid, comparisons))
-        drawn["designs"] = figures.designs_figure(comparisons, run.objective)
+        drawn["designs"] = figures.designs_figure(comparisons, run.goal)
     tables = [table for table in tables if table.cells]
 
     written = [path for table in tables for path in table.write(out / "tables")]
@@ -79,6 +80,7 @@ def _write_page(run: Run, out: Path) -> Path:
     page = _template().render(
         run=run,
         grid=grid,
+        timed=is_time(run.goal),
         scope=result_tables.scope(grid),
         notices=notices[:_MOST_NOTICES],
         more_notices=len(notices) - _MOST_NOTICES,
@@ -97,7 +99,7 @@ def _write_page(run: Run, out: Path) -> Path:
     return out / "report.html"
 
 
-def _other_rankings(grid: Grid) -> list[Table]:
+def _other_rankings(grid: Grid) -> list[ReportTable]:
     """To the best known, and on the instances that no working method failed, where those say more."""
     grids = {}
     known = [case for case in grid.cases if case.best_known is not None]

@@ -16,12 +16,12 @@ from m3e_bench.report.statistics import (
     relative_throughput,
     training_seconds,
 )
-from m3e_bench.report.table import Table
+from m3e_bench.report.table import ReportTable
 from m3e_bench.report.text import (
     NOTHING,
-    UNITS,
     counted,
     duration,
+    is_time,
     number,
     percent,
     signed_percent,
@@ -29,8 +29,8 @@ from m3e_bench.report.text import (
 )
 
 
-def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> Table:
-    unit = UNITS[grid.run.objective]
+def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTable:
+    unit = grid.run.goal.unit
     cells = [
         {
             "#": str(line.rank),
@@ -56,10 +56,10 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> Table:
         records.append(record | {"instances": len(grid.cases)})
     baseline = "proven lower bound on the" if lines[0].baseline == "bound" else lines[0].baseline
     caption = f"Gap to the {baseline} {grid.run.objective}; lower is better. {scope(grid)}"
-    return Table(name, caption, cells, records, left=("Method",))
+    return ReportTable(name, caption, cells, records, left=("Method",))
 
 
-def differences_table(grid: Grid, lines: Sequence[Standing]) -> Table:
+def differences_table(grid: Grid, lines: Sequence[Standing]) -> ReportTable:
     reference, methods = reference_of(grid), {searches.label: searches for searches in grid.methods}
     cells, records = [], []
     for line in lines:
@@ -87,10 +87,10 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> Table:
         caption += (
             f" ‡ Some of {reference.label}'s searches gave no result: −100%, or 0 if neither side has one."
         )
-    return Table("differences", caption, cells, records, left=("Method",))
+    return ReportTable("differences", caption, cells, records, left=("Method",))
 
 
-def throughput_table(grid: Grid) -> Table:
+def throughput_table(grid: Grid) -> ReportTable:
     reference, methods = reference_of(grid), best_first(grid)
     groups = [(p, w, at) for p, panel in panels_of(grid.cases).items() for w, at in panel.items()]
     if len(groups) > 1:
@@ -108,16 +108,16 @@ def throughput_table(grid: Grid) -> Table:
             group | {"method": label, "reference": reference.label, "relative_throughput": share}
             for label, share in shares.items()
         ]
-    quantity = "Throughput" if grid.run.objective == "makespan" else f"Efficiency (1 / {grid.run.objective})"
+    quantity = "Throughput" if is_time(grid.run.goal) else f"Efficiency (1 / {grid.run.objective})"
     caption = f"{quantity} relative to {reference.label}; higher is better. {scope(grid)}"
     for label in grid.run.training:
         caption += f" Training {label}: {_training(grid, label)}."
-    return Table("throughput", caption, cells, records, left=("Platform", "Workload"))
+    return ReportTable("throughput", caption, cells, records, left=("Platform", "Workload"))
 
 
-def designs_table(grid: Grid, comparisons: Sequence[Sequence[Design]]) -> Table:
-    timed = grid.run.objective == "makespan"
-    unit = "s" if timed else UNITS[grid.run.objective]
+def designs_table(grid: Grid, comparisons: Sequence[Sequence[Design]]) -> ReportTable:
+    timed = is_time(grid.run.goal)
+    unit = "s" if timed else grid.run.goal.unit
     judged = [(design, verdict(design, designs[0])) for designs in comparisons for design in designs]
     cells = [
         {
@@ -133,7 +133,9 @@ def designs_table(grid: Grid, comparisons: Sequence[Sequence[Design]]) -> Table:
     ]
     records = [asdict(design) | {"unit": unit, "verdict": judgement} for design, judgement in judged]
     caption = "Designs on the same jobs, as means over each workload's instances; lower is better."
-    return Table("designs", caption, cells, records, left=("Workload", "Design", "Cost model", "Verdict"))
+    return ReportTable(
+        "designs", caption, cells, records, left=("Workload", "Design", "Cost model", "Verdict")
+    )
 
 
 def scope(grid: Grid) -> str:

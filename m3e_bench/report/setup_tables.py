@@ -8,14 +8,14 @@ from m3e_bench.records import Run
 from m3e_bench.report.bootstrap import BOOTSTRAP_SEED, RESAMPLES
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.groups import label_of
-from m3e_bench.report.table import Table
-from m3e_bench.report.text import NOTHING, UNITS, counted, duration, number
+from m3e_bench.report.table import ReportTable
+from m3e_bench.report.text import NOTHING, counted, duration, number
 
 _MOST_LISTED = 12
 _LONGEST_ERROR = 300
 
 
-def methods_table(grid: Grid) -> Table:
+def methods_table(grid: Grid) -> ReportTable:
     cells = []
     records: list[dict[str, object]] = []
     for searches in grid.methods:
@@ -36,10 +36,12 @@ def methods_table(grid: Grid) -> Table:
         named = {"method": method.label, "solvers": solvers, "options": options}
         records.append(named | {"samples": samples, "seconds": seconds, "proven_optimal": optimal})
     left = ("Method", "Solver or checkpoints", "Options", "Budget")
-    return Table("methods", "Each method, and the budget of each of its searches.", cells, records, left)
+    return ReportTable(
+        "methods", "Each method, and the budget of each of its searches.", cells, records, left
+    )
 
 
-def training_table(run: Run) -> Table:
+def training_table(run: Run) -> ReportTable:
     records = [
         {"method": label, "checkpoint": index}
         | {key: record.get(key) for key in ("algo", "steps", "episodes", "seconds")}
@@ -58,10 +60,10 @@ def training_table(run: Run) -> Table:
         for record in records
     ]
     caption = "What each trained policy cost before this run. No search's samples or time include it."
-    return Table("training", caption, cells, records, ("Method", "Algorithm"))
+    return ReportTable("training", caption, cells, records, ("Method", "Algorithm"))
 
 
-def failures_table(run: Run) -> Table:
+def failures_table(run: Run) -> ReportTable:
     """The searches without a result, gathered by cause. The CSV lists each one."""
     stored = {(row.case, row.method, row.checkpoint, row.seed): row for row in run.rows}
     fields = ("method", "status", "error", "case", "checkpoint", "seed")
@@ -86,10 +88,10 @@ def failures_table(run: Run) -> Table:
     ]
     records = [dict(zip(fields, search, strict=True)) for search in absent]
     left = ("Method", "Status", "First on", "Its error")
-    return Table("failures", "Searches that gave no result.", cells, records, left)
+    return ReportTable("failures", "Searches that gave no result.", cells, records, left)
 
 
-def setup_table(run: Run) -> Table:
+def setup_table(run: Run) -> ReportTable:
     cases = run.cases
     facts = {
         "Suite": _listed(case.suite for case in cases) or "none",
@@ -101,8 +103,8 @@ def setup_table(run: Run) -> Table:
         "Jobs": _span(case.instance.num_jobs for case in cases),
         "Cores": _span(case.instance.num_cores for case in cases),
         "Cost model": _listed(case.instance.cost_model for case in cases),
-        "Objective": f"{run.objective} ({UNITS[run.objective]})",
-        "Bound": _listed(case.bound_method for case in cases) if run.objective == "makespan" else "",
+        "Objective": f"{run.objective} ({run.goal.unit})",
+        "Bound": _listed(case.bound_method for case in cases) if run.goal.bounded else "",
         "Solver seeds": ", ".join(map(str, run.seeds)),
         "Bootstrap": f"{RESAMPLES:,} resamples, seed {BOOTSTRAP_SEED}",
         "Hardware": ", ".join(f"{name}: {value}" for name, value in run.hardware.items()),
@@ -110,7 +112,7 @@ def setup_table(run: Run) -> Table:
     }
     cells = [{"Setting": name, "Value": value} for name, value in facts.items() if value]
     records = [{title.lower(): text for title, text in row.items()} for row in cells]
-    return Table("setup", "What the run was made with.", cells, records, ("Setting", "Value"))
+    return ReportTable("setup", "What the run was made with.", cells, records, ("Setting", "Value"))
 
 
 def _listed(names: Iterable[str]) -> str:

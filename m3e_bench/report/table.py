@@ -11,7 +11,7 @@ from m3e_env.files.table import write_table
 
 
 @dataclass(frozen=True)
-class Table:
+class ReportTable:
     """`cells` are rows of text by column title. `records` are the data at full precision, for the CSV.
 
     Where titles could repeat, a tab and any text after it tell the columns apart, and are not shown.

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 from m3e_bench.plain_text import printable
 from m3e_bench.report.bootstrap import Estimate
+from m3e_env.problem.objectives import Objective
 
 NOTHING = "–"
-UNITS = {"makespan": "cycles", "energy": "J", "edp": "J·s"}
 
 _LATEX = {
     **{char: rf"\{char}" for char in "&%$#_{}"},
@@ -69,6 +69,11 @@ def duration(seconds: float | None, digits: int = 3) -> str:
     units = ((3600.0, "h"), (60.0, "min"), (1.0, "s"), (1e-3, "ms"), (1e-6, "µs"))
     size, unit = next((pair for pair in units if seconds >= pair[0]), (1e-9, "ns") if seconds else units[2])
     return f"{float(f'{seconds / size:.{digits}g}'):g} {unit}"
+
+
+def is_time(goal: Objective) -> bool:
+    """Whether its values are cycles, which people read, and chips are compared, in seconds."""
+    return goal.unit == "cycles"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:

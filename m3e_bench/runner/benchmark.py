@@ -8,7 +8,7 @@ from pathlib import Path
 
 from m3e_bench.records import Case, Method, Run, Scalar
 from m3e_bench.runner import machine
-from m3e_bench.runner.keys import instance_key, key_of
+from m3e_bench.runner.keys import digest_of, instance_key
 from m3e_bench.runner.pool import run_tasks
 from m3e_bench.runner.progress import RunProgress
 from m3e_bench.runner.ray_worker import check_address
@@ -24,7 +24,7 @@ from m3e_env.bound import bound_of
 from m3e_env.files.run_folder import claim_folder
 from m3e_env.files.storage import PathLike
 from m3e_env.files.table import write_table
-from m3e_env.simulation.closed_form import problem_of
+from m3e_env.problem.instance import checked_instance
 
 MAX_SEARCHES = 1_000_000
 _MAX_WORKERS = 4096
@@ -68,8 +68,9 @@ def run_benchmark(
     _check_plan(plan, timeout)
     if ray_address is not None:
         check_address(ray_address)
+    instances = [case.instance for case in plan.cases]
     recipes = {
-        method.label: [recipe_for(name, method.options, objective) for name in method.solvers]
+        method.label: [recipe_for(name, method.options, objective, instances) for name in method.solvers]
         for method in plan.methods
     }
     tasks = _tasks(plan, recipes, timeout)
@@ -136,7 +137,7 @@ def _check_plan(plan: Run, timeout: float | None) -> None:
     searches = len(plan.cases) * len(plan.seeds) * sum(len(method.solvers) for method in plan.methods)
     whole_number("the number of searches", searches, high=MAX_SEARCHES)
     for case in plan.cases:
-        problem_of(case.instance, plan.objective)
+        plan.goal.check(checked_instance(case.instance))
     for method in plan.methods:
         samples, seconds = plan.budget(method)
         if samples is None and timeout and seconds and timeout <= seconds:
@@ -153,7 +154,7 @@ def _tasks(plan: Run, recipes: dict[str, list[Recipe]], timeout: float | None) -
         samples, seconds = plan.budget(method)
         if samples is None and seconds is None:
             samples = recipe.default_samples
-        key = key_of(contents, recipe.key, samples, seconds, seed, plan.objective)
+        key = digest_of(contents, recipe.key, samples, seconds, seed, plan.objective)
         title = f"{method.label!r} on {case.name!r} with seed {seed}"
         tasks.append(Task(key, title, instance, recipe, seed, samples, seconds, plan.objective, timeout))
     return tasks

@@ -18,20 +18,20 @@ _INSTALLED = Path(m3e_env.__file__).parents[1]
 _SEARCHING_PACKAGES = ("m3e_env", "magma", "agents")  # an edit to the report changes no result
 
 
-def key_of(*parts: object) -> str:
+def digest_of(*parts: object) -> str:
     return _digest(json.dumps(parts, sort_keys=True).encode())
 
 
 def code_key(root: Path = _INSTALLED) -> str:
     """Covers the source of M3E's simulator and solvers, which can change while the version does not."""
     paths = (path for package in _SEARCHING_PACKAGES for path in (root / package).rglob("[!.]*.py"))
-    return key_of({path.relative_to(root).as_posix(): _digest(path.read_bytes()) for path in paths})[:12]
+    return digest_of({path.relative_to(root).as_posix(): _digest(path.read_bytes()) for path in paths})[:12]
 
 
 def instance_key(instance: Instance) -> str:
     """Covers the jobs' labels too, which a solver may read."""
     macs = None if instance.macs is None else instance.macs.tolist()
-    return key_of(instance.fingerprint, instance.job_names, instance.tenants, instance.core_names, macs)
+    return digest_of(instance.fingerprint, instance.job_names, instance.tenants, instance.core_names, macs)
 
 
 def file_key(path: Path) -> str:

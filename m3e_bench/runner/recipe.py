@@ -2,6 +2,7 @@
 
 import functools
 import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import cloudpickle
 
 from agents import make_solver, registry
-from m3e_bench.runner.keys import code_key, file_key, key_of, option_key, state_key
-from m3e_env import InputError, Solver, __version__
+from m3e_bench.runner.keys import code_key, digest_of, file_key, option_key, state_key
+from m3e_env import InputError, Instance, Solver, __version__
 from m3e_env.base.errors import notify
 
 _code_at_first_search = functools.cache(code_key)
@@ -43,7 +44,10 @@ class Recipe:
         return make_solver(self.name, **unpacked)
 
 
-def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
+def recipe_for(
+    name: str, options: dict[str, Any], objective: str, instances: Iterable[Instance] = ()
+) -> Recipe:
+    """The solver is made once here, so that what it does not support is refused before any search."""
     if name.endswith(".safetensors"):
         name, options = "policy", {**options, "path": name}
     try:
@@ -52,8 +56,8 @@ def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
         raise
     except Exception as error:
         raise InputError(f"{name}: cannot be made ({type(error).__name__}: {error})") from error
-    if objective not in solver.objectives:
-        raise InputError(f"{name} supports the objective {' or '.join(solver.objectives)}, not {objective}")
+    for instance in instances:
+        solver.check_supports(instance, objective)
     source: Path | None = registry.solver_source(name)
     source_key = file_key(source) if source and source.is_file() else None
     registered = registry.is_registered(name)
@@ -73,7 +77,7 @@ def recipe_for(name: str, options: dict[str, Any], objective: str) -> Recipe:
     code = code_key()
     return Recipe(
         name,
-        key_of(__version__, code, identity, source_key, weights, contents),
+        digest_of(__version__, code, identity, source_key, weights, contents),
         packed,
         source_key if imported else None,
         solver.default_samples,

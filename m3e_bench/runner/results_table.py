@@ -2,26 +2,21 @@
 
 from typing import Any
 
+from m3e_bench.gaps import proven_bounds
 from m3e_bench.records import Case, Method, Row, Run
 
 RESULTS_NAME = "results.csv"
 FORMAT_VERSION = 1
 
 
-def gap_of(case: Case, row: Row, objective: str) -> float | None:
-    """How far the makespan can be above the optimum, as a share. None for other objectives."""
-    if objective != "makespan" or row.makespan is None or case.bound is None:
-        return None
-    return 0.0 if row.proven_optimal else max(0.0, row.makespan / case.bound - 1.0)
-
-
 def result_records(run: Run) -> list[dict[str, Any]]:
     cases = {case.name: case for case in run.cases}
     methods = {method.label: method for method in run.methods}
-    return [_record(run, cases[row.case], methods[row.method], row) for row in run.rows]
+    bounds = proven_bounds(run)
+    return [_record(run, cases[row.case], methods[row.method], row, bounds[row.case]) for row in run.rows]
 
 
-def _record(run: Run, case: Case, method: Method, row: Row) -> dict[str, Any]:
+def _record(run: Run, case: Case, method: Method, row: Row, bound: float | None) -> dict[str, Any]:
     instance = case.instance
     seconds = None if row.makespan is None else instance.to_seconds(row.makespan)
     macs = None if instance.macs is None else float(instance.macs.sum())
@@ -38,8 +33,8 @@ def _record(run: Run, case: Case, method: Method, row: Row) -> dict[str, Any]:
         "value": row.value,
         "makespan_seconds": seconds,
         "macs_per_second": macs / seconds if macs is not None and seconds else None,
-        "lower_bound": case.bound,
-        "gap": gap_of(case, row, run.objective),
+        "lower_bound": bound,
+        "gap": None if row.value is None else run.goal.proven_gap(row.value, bound),
         "best_known": case.best_known,
         "proven_optimal": row.proven_optimal,
         "reads_tables": row.reads_tables,

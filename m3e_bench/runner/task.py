@@ -64,7 +64,7 @@ def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[flo
 def _confirmed(task: Task, result: Result) -> Outcome:
     """The outcome, with scores from the simulator and not from the solver's word."""
     schedule = simulate(pickle.loads(task.instance), result.mapping)
-    value = schedule.makespan if task.objective == "makespan" else schedule.value(task.objective)
+    value = schedule.value(task.objective)
     if not abs(result.value - value) <= 1e-9 * value:
         raise InputError(f"it reported {result.value:.9g}, but the simulator gives {value:.9g}")
     if task.samples is not None and result.samples > task.samples:

@@ -73,7 +73,7 @@ def _records(grid: Grid, size: int, streams: int) -> list[Record]:
                 "failed": failed,
                 "gmacs_per_second": None if failed else reached,
                 "bound_gmacs_per_second": ceiling,
-                "gap_to_bound": None if failed else ceiling / reached - 1.0,
+                "gap_to_bound": None if failed else float(grid.run.goal.gaps(ceiling, reached)),
             }
         )
     return records

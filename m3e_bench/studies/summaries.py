@@ -35,7 +35,7 @@ def throughput_records(run: Run, *keys: str) -> list[Record]:
                 "failed": int(np.isnan(seconds).sum()),
                 "gmacs_per_second": ceiling / over_bound if whole else None,
                 "bound_gmacs_per_second": ceiling,
-                "gap_to_bound": over_bound - 1.0 if whole else None,
+                "gap_to_bound": float(run.goal.gaps(over_bound, 1.0)) if whole else None,
                 "median_seconds": float(np.median(seconds)) if whole else None,
                 "reads_tables": any(row.reads_tables for row in searches.ok),
                 "training_seconds": training_seconds(run, searches.label),

@@ -11,7 +11,7 @@ import numpy as np
 from m3e_env.base.checks import LARGEST_COST, SMALLEST_COST, check_problem_size
 from m3e_env.base.errors import InputError, errors_at, notify, unknown_name
 from m3e_env.files.storage import MAX_FILE_BYTES, PathLike, write_atomic
-from m3e_env.files.table import MAX_LINES, Row, TextTable, label_from, table_text
+from m3e_env.files.table import MAX_LINES, TextRow, TextTable, label_from, table_text
 from m3e_env.files.table_columns import Header, check_version, header_candidates, version_marker
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.files.text import read_text, shown
@@ -161,7 +161,7 @@ class _CostReader:
         power = _LATENCIES[self.latency]
         self.cycles_a_unit = Decimal(1) if power is None else _EXACT.scaleb(Decimal(repr(clock_ghz)), power)
 
-    def costs(self, row: Row) -> Costs:
+    def costs(self, row: TextRow) -> Costs:
         cycles = _EXACT.multiply(self._number(row, self.latency, or_zero=False), self.cycles_a_unit)
         demand = float(_EXACT.divide(self._number(row, "bytes"), cycles))
         if not SMALLEST_COST <= float(cycles) <= LARGEST_COST or demand > LARGEST_COST:
@@ -171,7 +171,7 @@ class _CostReader:
         macs = self._number(row, "macs") if "macs" in self.columns else 0
         return float(cycles), demand, float(joules), float(macs)
 
-    def _number(self, row: Row, name: str, *, or_zero: bool = True) -> Decimal:
+    def _number(self, row: TextRow, name: str, *, or_zero: bool = True) -> Decimal:
         return self.numbers.real(row, self.columns[name], name, or_zero=or_zero)
 
 

@@ -25,7 +25,7 @@ _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet
 _NEEDS_APOSTROPHE = re.compile(r"'*(\s*[=+\-@#＝＋－＠]|[\t\r\n])")
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]  # stripped, without the empty ones at the end
     width: int  # the number of cells, with those
@@ -65,7 +65,7 @@ class TextTable:
         self._skipped_lines: list[int] = []
         self.skipped_columns: dict[int, str] = {}
 
-    def rows(self, delimiter: str | None = None) -> Iterator[Row]:
+    def rows(self, delimiter: str | None = None) -> Iterator[TextRow]:
         delimiter = delimiter or self.delimiter
         lines = enumerate(self._lines, 1)
         for line, text in lines:
@@ -82,9 +82,9 @@ class TextTable:
             if any(cells):
                 while not cells[-1]:
                     cells.pop()
-                yield Row(line, cells, width)
+                yield TextRow(line, cells, width)
 
-    def data_rows(self, after: int, is_title: Callable[[Row], bool]) -> Iterator[Row]:
+    def data_rows(self, after: int, is_title: Callable[[TextRow], bool]) -> Iterator[TextRow]:
         """The rows past line `after`, less comments and titles. A file that was cut off is refused."""
         count, narrowest, all_closed = 0, MAX_LINE_LENGTH, True
         for row in self.rows():
@@ -107,7 +107,7 @@ class TextTable:
         if not count:
             raise self.error(max(after, 1), "no rows of data follow; is the file cut off?")
 
-    def refuse_totals(self, row: Row) -> None:
+    def refuse_totals(self, row: TextRow) -> None:
         """For formats in which a spreadsheet's row of sums would pass for one more layer."""
         if row.cells[0].lower().removesuffix(":") in ("total", "totals", "grand total"):
             raise self.error(row.line, "this looks like a row of totals; remove it, or rename the layer")
@@ -115,7 +115,7 @@ class TextTable:
     def note(self, notice: str) -> None:
         self._notes.append(notice)
 
-    def skip(self, row: Row) -> None:
+    def skip(self, row: TextRow) -> None:
         self._skipped_lines.append(row.line)
 
     @property

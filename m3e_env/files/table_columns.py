@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 
 from m3e_env.base.errors import unknown_name
-from m3e_env.files.table import Row, TextTable
+from m3e_env.files.table import TextRow, TextTable
 from m3e_env.files.text import shown
 
 _VERSION = 1
@@ -13,7 +13,7 @@ _NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _MOST_WORDS = 3
 
 
-def key_of(name: str) -> str:
+def folded_name(name: str) -> str:
     """A column's name without case, spaces or punctuation: `Latency (µs)` is `latency_us`."""
     return re.sub(r"[\W_]", "", name.casefold().replace("μ", "u"))
 
@@ -26,7 +26,7 @@ def check_version(table: TextTable, kind: str) -> None:
     """Refuse a file that is marked as another kind, or as a later version."""
     for row in table.head:
         if marker := _marker(row):
-            if key_of(marker[1]) != key_of(kind):
+            if folded_name(marker[1]) != folded_name(kind):
                 raise table.error(row.line, f"this is an {marker[1]} file, not an {kind} file")
             if float(marker[2]) != _VERSION:
                 cause = f"{kind} version {marker[2]}, but this release reads version {_VERSION}; upgrade M3E"
@@ -36,16 +36,16 @@ def check_version(table: TextTable, kind: str) -> None:
 class Header:
     """Where a row puts each known column. `spellings` maps each accepted name to its column."""
 
-    def __init__(self, table: TextTable, row: Row, spellings: Mapping[str, str]) -> None:
+    def __init__(self, table: TextTable, row: TextRow, spellings: Mapping[str, str]) -> None:
         self.table, self.line, self.spellings = table, row.line, spellings
-        known = {key_of(spelling): column for spelling, column in spellings.items()}
+        known = {folded_name(spelling): column for spelling, column in spellings.items()}
         cells = _joined_words(row.cells, known) if table.delimiter == " " else row.cells
         self.width = len(cells)
         self.columns: dict[str, int] = {}
         self.others: dict[int, str] = {}
         self._repeated: list[int] = []
         for index, cell in enumerate(cells):
-            column = known.get(key_of(cell))
+            column = known.get(folded_name(cell))
             if column is None:
                 self.others[index] = cell
             elif self.columns.setdefault(column, index) != index:
@@ -67,11 +67,11 @@ class Header:
 
     def refuse_others(self) -> None:
         for index, cell in self.others.items():
-            if cell and key_of(cell) not in _NOTES:
+            if cell and folded_name(cell) not in _NOTES:
                 cause = unknown_name("column", cell, [*dict.fromkeys(self.spellings.values()), "notes"])
                 raise self.table.error(self.line, cause, index)
 
-    def full_rows(self) -> Iterator[Row]:
+    def full_rows(self) -> Iterator[TextRow]:
         """The rows of data, each with a cell for every column and no value outside one."""
         needed = max(self.columns.values()) + 1
         unnamed = [index for index, cell in self.others.items() if not cell]
@@ -85,7 +85,7 @@ class Header:
                     raise self.table.error(row.line, f"{cause} {self.table.delimiter!r}", index)
             yield row
 
-    def cell(self, row: Row, column: str) -> str:
+    def cell(self, row: TextRow, column: str) -> str:
         return row.cell(self.columns[column]) if column in self.columns else ""
 
 
@@ -97,7 +97,7 @@ def header_candidates(table: TextTable, spellings: Mapping[str, str]) -> list[He
     return sorted((h for h in headers if len(h.columns) >= 3), key=lambda header: -len(header.columns))
 
 
-def _marker(row: Row) -> re.Match[str] | None:
+def _marker(row: TextRow) -> re.Match[str] | None:
     return _MARKER.match(" ".join(row.cells)[:200])
 
 
@@ -106,7 +106,7 @@ def _joined_words(words: list[str], known: Collection[str]) -> list[str]:
     cells, start = [], 0
     while start < len(words):
         lengths = range(_MOST_WORDS, 0, -1)
-        length = next((n for n in lengths if key_of("".join(words[start : start + n])) in known), 1)
+        length = next((n for n in lengths if folded_name("".join(words[start : start + n])) in known), 1)
         cells.append(" ".join(words[start : start + length]))
         start += length
     return cells

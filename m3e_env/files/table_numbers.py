@@ -4,7 +4,7 @@ import re
 from decimal import Decimal
 
 from m3e_env.base.checks import LARGEST_COST, MAX_SIZE, SMALLEST_COST
-from m3e_env.files.table import Row, TextTable
+from m3e_env.files.table import TextRow, TextTable
 from m3e_env.files.text import shown
 
 _LONGEST = 60
@@ -27,7 +27,7 @@ class NumberReader:
         self.table = table
         self._marks: dict[int, str | None] = {}
 
-    def whole(self, row: Row, column: int, name: str, low: int = 1) -> int:
+    def whole(self, row: TextRow, column: int, name: str, low: int = 1) -> int:
         cell = row.cell(column)
         plain = cell.isascii() and cell.isdigit() and len(cell) < _LONGEST
         value = int(cell) if plain else self._value(row, column, name, whole=True)
@@ -38,7 +38,7 @@ class NumberReader:
             raise self.table.error(row.line, cause, column)
         return int(value)
 
-    def pair(self, row: Row, column: int, name: str, low: int = 1) -> tuple[int, int]:
+    def pair(self, row: TextRow, column: int, name: str, low: int = 1) -> tuple[int, int]:
         """Height and width, from one number for both or from a cell such as 3x1."""
         sides = _TIMES.split(row.cell(column))
         if len(sides) != 2 or not all(sides):
@@ -48,7 +48,7 @@ class NumberReader:
         )
         return height, width
 
-    def real(self, row: Row, column: int, name: str, *, or_zero: bool = False) -> Decimal:
+    def real(self, row: TextRow, column: int, name: str, *, or_zero: bool = False) -> Decimal:
         cell = row.cell(column)
         value = Decimal(cell) if _PLAIN.fullmatch(cell) else self._value(row, column, name, whole=False)
         low = 0.0 if or_zero else SMALLEST_COST
@@ -57,7 +57,7 @@ class NumberReader:
             raise self.table.error(row.line, cause, column)
         return value
 
-    def _value(self, row: Row, column: int, name: str, *, whole: bool) -> Decimal:
+    def _value(self, row: TextRow, column: int, name: str, *, whole: bool) -> Decimal:
         cell = row.cell(column)
         if not cell:
             cause = "is empty" if column < len(row.cells) else "is missing: the row is short, or cut off"

@@ -12,6 +12,7 @@ from m3e_bench.report.bootstrap import Estimate, iqm_estimate, mean_estimate
 from m3e_bench.report.designs import compare_designs, verdict
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import difference, gap_curve, ranking, reference_of, relative_throughput
+from m3e_bench.runner.results_table import result_records
 from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance
 from tests.report.runs import TINY, run_of, search
@@ -82,6 +83,32 @@ def test_ranking_by_hand():
 def test_other_objectives_ignore_the_makespans_bound(objective):
     good, bad = ranking(run_of({"bad": [[3.0], [0.0]], "good": [[2.0], [0.0]]}, objective=objective))
     assert (good.baseline, good.mean.value, bad.mean.value) == ("best found", 0.0, 0.25)
+
+
+@pytest.mark.parametrize(
+    ("rival", "gaps"), [(121, [0.0, 0.0, 0.1]), (105, [0.1, 0.1, 0.05])], ids=["proven", "refuted"]
+)
+def test_a_proven_optimum_has_one_gap_in_the_ranking_and_in_the_results(rival, gaps):
+    rows = [
+        search("exact", [(1, 1.0, 110.0)], proven_optimal=True),
+        search("lucky", [(1, 1.0, 110.0)]),
+        search("rival", [(1, 1.0, rival)]),
+    ]
+    run = Run([Case("i0", TINY, bound=100.0)], [Method(row.method) for row in rows], rows)
+    ranked = {line.method: line.mean.value for line in ranking(run)}
+    assert [ranked[row.method] for row in rows] == pytest.approx(gaps)
+    assert [record["gap"] for record in result_records(run)] == [ranked[row.method] for row in rows]
+
+
+def test_the_ranking_holds_when_the_best_value_is_zero():
+    values = {"broken": [[FAILED]], "far": [[6.0]], "near": [[2.0]], "zero": [[0.0]]}
+    lines = ranking(run_of(values, objective="energy"))
+    assert [(line.rank, line.method, line.mean.value) for line in lines] == [
+        (1, "zero", 0.0),
+        (2, "near", 1.0),
+        (3, "far", 3.0),
+        (4, "broken", math.inf),
+    ]
 
 
 def test_checkpoints_are_one_method_and_their_training_adds_up():

@@ -109,6 +109,21 @@ def test_update_keeps_what_still_matches_and_overwrite_does_not(finished, folder
     assert (folder / "notes.txt").read_text() == "mine"
 
 
+def test_a_solver_refuses_through_check_supports_before_any_search(tmp_path, monkeypatch):
+    class Picky(Solver):
+        def search(self, instance, counter, rng):
+            raise AssertionError
+
+        def check_supports(self, instance, objective="makespan"):
+            raise InputError(f"picky takes no {instance.num_jobs} jobs for {objective}")
+
+    monkeypatch.setattr(registry, "_registered", {})
+    register_solver("picky", Picky)
+    with pytest.raises(InputError, match="picky takes no 12 jobs for makespan"):
+        run_benchmark(small_cases(), ["lpt", "picky"], tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
 def test_keys_follow_the_contents_of_files_and_not_their_paths(tmp_path):
     def key(name, **options):
         return recipe_for(name, options, "makespan").key

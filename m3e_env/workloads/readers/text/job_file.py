@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from m3e_env.base.errors import InputError
-from m3e_env.files.table import Row, TextTable, label_from, looks_like_number
+from m3e_env.files.table import TextRow, TextTable, label_from, looks_like_number
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.workloads.layer import Layer
 
@@ -30,7 +30,7 @@ def read_job_file(table: TextTable) -> list[Layer]:
     stem = Path(table.path).stem
     first = next(row.line for row in table.head if not row.is_comment and not _precedes_jobs(row))
 
-    def is_title(row: Row) -> bool:
+    def is_title(row: TextRow) -> bool:
         return row.line < first or not any(map(looks_like_number, row.cells))
 
     tenants = {_tenant(row) for row in table.rows() if not row.is_comment and not is_title(row)}
@@ -40,16 +40,16 @@ def read_job_file(table: TextTable) -> list[Layer]:
     ]
 
 
-def _precedes_jobs(row: Row) -> bool:
+def _precedes_jobs(row: TextRow) -> bool:
     return not looks_like_number(row.cells[0]) and row.numbers < 3
 
 
-def _tenant(row: Row) -> str:
+def _tenant(row: TextRow) -> str:
     whole, mark, fraction = row.cells[0].replace(",", ".").partition(".")
     return whole if mark and whole.isdigit() and not fraction.strip("0") else label_from(row.cells[0])
 
 
-def _layer(numbers: NumberReader, row: Row, tenant: str) -> Layer:
+def _layer(numbers: NumberReader, row: TextRow, tenant: str) -> Layer:
     table = numbers.table
     table.refuse_totals(row)
     if len(row.cells) != _COLUMNS:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from m3e_env.base.errors import InputError, unknown_name
-from m3e_env.files.table import Row, TextTable, label_from
+from m3e_env.files.table import TextRow, TextTable, label_from
 from m3e_env.files.table_columns import Header, header_candidates
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.workloads.layer import KINDS, Layer
@@ -56,7 +56,7 @@ def read_layer_table(header: Header) -> list[Layer]:
     return layers
 
 
-def _sizes(header: Header, numbers: NumberReader, row: Row, kind: str) -> dict[str, Any]:
+def _sizes(header: Header, numbers: NumberReader, row: TextRow, kind: str) -> dict[str, Any]:
     required, optional = _COLUMNS_OF[kind]
     sizes: dict[str, Any] = {}
     for name, column in header.columns.items():

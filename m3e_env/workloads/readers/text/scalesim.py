@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from m3e_env.base.errors import InputError
-from m3e_env.files.table import Row, TextTable, label_from, looks_like_number
+from m3e_env.files.table import TextRow, TextTable, label_from, looks_like_number
 from m3e_env.files.table_columns import Header, header_candidates
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.files.text import listed_lines, shown
@@ -74,12 +74,12 @@ def read_scalesim(header: Header) -> list[Layer]:
     return layers
 
 
-def _is_title(row: Row, delimiter: str) -> bool:
+def _is_title(row: TextRow, delimiter: str) -> bool:
     one_phrase = len(row.cells) == 1 or (delimiter == " " and not row.numbers)
     return one_phrase and not looks_like_number(row.cells[0])
 
 
-def _skip_other_cells(header: Header, row: Row) -> None:
+def _skip_other_cells(header: Header, row: TextRow) -> None:
     if len(row.cells) == len(header.columns) == header.width:
         return
     used = set(header.columns.values())
