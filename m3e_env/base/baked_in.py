@@ -10,7 +10,7 @@ import functools
 import hashlib
 import sys
 import types
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -42,7 +42,7 @@ def _described(value: Any, seen: dict[object, int]) -> object:
         fields = getattr(value, "_fields", None), getattr(value, "_field_defaults", None)
         return _name(value), repr(fields)
     if isinstance(value, numba.types.BaseTuple):  # its own text leaves out a named tuple's fields
-        return _described((getattr(value, "instance_class", None), *value.types), seen)
+        return _described((getattr(value, "instance_class", None), *cast(Any, value).types), seen)
     if isinstance(value, tuple):
         return _described(type(value), seen), [_described(item, seen) for item in value]
     if isinstance(value, frozenset):
