@@ -1,8 +1,6 @@
 """A training run's whole configuration: tuned defaults, then a file, then flags."""
 
-import codecs
 import dataclasses
-import tomllib
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +9,9 @@ from m3e_env.base.checks import MAX_SEED, positive_number, whole_number
 from m3e_env.base.errors import errors_at, unknown_name
 from m3e_env.envs.groups.layout import Layout
 from m3e_env.files.documents import Format
-from m3e_env.files.storage import PathLike, read_bytes
+from m3e_env.files.storage import PathLike
+from m3e_env.files.text import read_text
+from m3e_env.files.toml import MAX_TOML_BYTES, read_toml
 from m3e_env.problem.objectives import objective_named
 
 _FORMAT = Format("m3e-training-config")
@@ -153,18 +153,10 @@ def _is_plain(value: Any, depth: int) -> bool:
 
 
 def _read(path: PathLike, names: list[str]) -> dict[str, Any]:
-    content = read_bytes(path, limit=2**20)
-    text = content.removeprefix(codecs.BOM_UTF8).strip()
-    if not text:
-        raise InputError(f'{path}: is empty; add a setting such as algo = "ppo", or leave the file out')
-    if text.startswith(b"{"):
-        return _FORMAT.read(path, [], names)
-    try:
-        settings = tomllib.loads(content.decode("utf-8-sig"))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML in UTF-8 ({error})") from error
-    if settings.pop("version", _FORMAT.version) != _FORMAT.version:
-        raise InputError(f"{path}: this release reads version {_FORMAT.version} of the file; upgrade M3E")
+    text = read_text(path, MAX_TOML_BYTES)
+    if text.lstrip().startswith("{"):
+        return _FORMAT.parse(path, text, [], names)
+    settings = read_toml(path, _FORMAT, text).values
     if "path" in settings:
         raise InputError(f"{path}: unknown setting 'path'; remove it")
     return settings

@@ -11,11 +11,13 @@ from typing import Any
 from m3e_bench.records import Row
 from m3e_bench.runner.task import Outcome
 from m3e_env import InputError
+from m3e_env.base.errors import errors_at
+from m3e_env.files.documents import Format
 from m3e_env.files.storage import atomic_writer
 from m3e_env.search.counter import Improvement
 
 LOG_NAME = "searches.jsonl"
-_HEADER = {"format": "m3e-searches", "version": 1}
+_FORMAT = Format("m3e-searches")  # its migrations get one search's line at a time
 _SYNC_SECONDS = 2.0  # a kill loses nothing, and a power cut no more than this
 _MAX_LINE_BYTES = 64 * 2**20
 _FAILURE = {"status": str, "seconds": float, "reads_tables": bool, "error": str}
@@ -40,14 +42,18 @@ class SearchLog:
         self.path = path
         self.outcomes: dict[str, Outcome] = {}
         self._whole_bytes = 0
+        self._version: object = _FORMAT.version
         self._synced = time.monotonic()
         if path.exists():
             self._read()
 
     def add(self, key: str, outcome: Outcome) -> None:
+        if self._version != _FORMAT.version:  # one file never mixes versions
+            self.write_copy(self.path, self.outcomes)
+            self._version, self._whole_bytes = _FORMAT.version, self.path.stat().st_size
         content = _line({"key": key, **outcome})
         if not self._whole_bytes:
-            content = _line(_HEADER) + content
+            content = _line(_FORMAT.header) + content
         try:
             with self.path.open("ab") as stream:
                 if stream.tell() != self._whole_bytes:
@@ -67,7 +73,7 @@ class SearchLog:
     def write_copy(self, path: Path, keys: Iterable[str]) -> None:
         """A log of only these searches, in this order."""
         with atomic_writer(path) as stream:
-            stream.write(_line(_HEADER))
+            stream.write(_line(_FORMAT.header))
             stream.writelines(_line({"key": key, **self.outcomes[key]}) for key in dict.fromkeys(keys))
 
     def _read(self) -> None:
@@ -75,19 +81,24 @@ class SearchLog:
             for number, line in enumerate(iter(lambda: stream.readline(_MAX_LINE_BYTES), b""), 1):
                 if not line.endswith(b"\n") and len(line) < _MAX_LINE_BYTES:
                     return
-                entry = None
-                with contextlib.suppress(ValueError, RecursionError):
-                    entry = json.loads(line)
                 if number == 1:
-                    if entry != _HEADER:
-                        raise InputError(f"{self.path}: not a version 1 m3e-searches file; upgrade M3E")
-                elif (
-                    isinstance(entry, dict) and isinstance(key := entry.pop("key", 0), str) and _sound(entry)
-                ):
-                    self.outcomes[key] = entry
+                    with errors_at(self.path):
+                        _, self._version = _FORMAT.unwrap(line)
+                        _FORMAT.check(self._version)
                 else:
-                    raise InputError(f"{self.path}, line {number}: damaged; delete it to redo that search")
+                    self._read_search(number, line)
                 self._whole_bytes += len(line)
+
+    def _read_search(self, number: int, line: bytes) -> None:
+        entry = None
+        with contextlib.suppress(ValueError, RecursionError):
+            entry = json.loads(line)
+        if isinstance(entry, dict) and isinstance(key := entry.pop("key", 0), str):
+            outcome = _FORMAT.migrate(entry, self._version)
+            if _sound(outcome):
+                self.outcomes[key] = outcome
+                return
+        raise InputError(f"{self.path}, line {number}: damaged; delete it to redo that search")
 
 
 def row_of(case: str, method: str, checkpoint: int, seed: int, outcome: Outcome) -> Row:

@@ -1,7 +1,6 @@
 """A user's own suite, workloads × platforms × bandwidths, from a TOML file or a folder of workloads."""
 
 import itertools
-import tomllib
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,15 +9,17 @@ from typing import Any
 from m3e_bench.records import Case
 from m3e_bench.suites.frozen import labels_of
 from m3e_env.base.checks import check_memory, positive_number, whole_number
-from m3e_env.base.errors import InputError, errors_at, unknown_name
-from m3e_env.files.text import read_text, shown
+from m3e_env.base.errors import InputError, errors_at
+from m3e_env.files.documents import Format
+from m3e_env.files.text import shown
+from m3e_env.files.toml import read_toml
 from m3e_env.generation.groups import GroupGenerator
 from m3e_env.problem.platform import PRESETS
 from m3e_env.problem.platform_file import resolve_platform
 from m3e_env.workloads import MODELS, TASKS
 from m3e_env.workloads.zoo.catalogue import find_name
 
-_VERSION = 1
+_FORMAT = Format("m3e-own-suite")
 _KEYS = (
     "version",
     "name",
@@ -31,8 +32,6 @@ _KEYS = (
     "samples",
     "seeds",
 )
-_MAX_BYTES = 2**18
-_MAX_DOTS_A_LINE = 200  # tomllib needs memory quadratic in the parts of a dotted key
 _MAX_CASES = 10_000
 
 
@@ -43,14 +42,10 @@ def read_settings(path: Path) -> dict[str, Any]:
         if not files:
             raise InputError(f"{path}: holds no files; a suite's folder holds one file for each workload")
         return {"name": path.resolve().name, "workloads": files}
-    settings = _parsed(path)
+    top = read_toml(path, _FORMAT)
+    top.check_keys(_KEYS)
+    settings = top.values
     with errors_at(path):
-        if (version := settings.pop("version", _VERSION)) != _VERSION:
-            raise InputError(
-                f"version {shown(version)}, but this release reads version {_VERSION}; upgrade M3E"
-            )
-        if unknown := [key for key in settings if key not in _KEYS]:
-            raise unknown_name("key", unknown[0], _KEYS)
         if "workloads" not in settings:
             raise InputError("the key 'workloads' is missing; list them, as in workloads = [\"resnet50\"]")
         for key in ("name", "cost_model"):
@@ -108,21 +103,6 @@ def grid_cases(
                 title = f"{group} {chip_name} {instance.bandwidth:.15g} GB/s"
                 cases.append(Case(title, instance, suite=name, labels=labels_of(label, chip_name, instance)))
     return cases
-
-
-def _parsed(path: Path) -> dict[str, Any]:
-    text = read_text(path, _MAX_BYTES)
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.count(".") > _MAX_DOTS_A_LINE:
-            raise InputError(f"{path}, line {number}: too long; put each item on a line of its own")
-    try:
-        return tomllib.loads(text)
-    except RecursionError as error:
-        raise InputError(f"{path}: nested too deeply to be a suite file") from error
-    except ValueError as error:
-        raise InputError(
-            f"{path}: not valid TOML ({str(error)[:200]}); a suite is a TOML file or a folder of workloads"
-        ) from error
 
 
 def _listed(key: str, value: Any) -> list[Any]:

@@ -10,16 +10,17 @@ import numpy as np
 
 from m3e_env.base.checks import LARGEST_COST, SMALLEST_COST, check_problem_size
 from m3e_env.base.errors import InputError, errors_at, notify, unknown_name
+from m3e_env.files.documents import Format
 from m3e_env.files.storage import MAX_FILE_BYTES, PathLike, write_atomic
 from m3e_env.files.table import MAX_LINES, TextRow, TextTable, label_from, table_text
-from m3e_env.files.table_columns import Header, check_version, header_candidates, version_marker
+from m3e_env.files.table_columns import Header, header_candidates, migrated_table, version_marker
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.files.text import read_text, shown
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.platform import Platform
 from m3e_env.problem.platform_file import resolve_platform
 
-_FORMAT = "m3e-costs"
+_FORMAT = Format("m3e-costs")
 # Powers of ten: to nanoseconds, and to joules.
 _LATENCIES = {"latency_cycles": None, "latency_ns": 0, "latency_us": 3, "latency_ms": 6, "latency_s": 9}
 _ENERGIES = {"energy_pj": -12, "energy_nj": -9, "energy_uj": -6, "energy_mj": -3, "energy_j": 0}
@@ -36,7 +37,7 @@ def read_costs(path: PathLike, platform: Platform | PathLike, *, bandwidth: floa
     """The instance that a file of measured costs describes. docs/formats.md gives the format."""
     chip = resolve_platform(platform, bandwidth)
     types = _core_types(chip)
-    header = _header(TextTable(path, read_text(path)))
+    header = _header(migrated_table(path, read_text(path), _FORMAT))
     table = header.table
     lines, costs = _read_rows(header, chip.clock_ghz, types)
     with errors_at(path):
@@ -100,7 +101,6 @@ def _core_types(platform: Platform) -> list[str]:
 
 
 def _header(table: TextTable) -> Header:
-    check_version(table, _FORMAT)
     headers = header_candidates(table, _SPELLINGS)
     if not headers:
         cause = "measured costs need a header such as 'job, tenant, core_type, latency_us, bytes'"

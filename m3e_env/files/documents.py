@@ -30,8 +30,13 @@ class Format:
         """The version that this release writes."""
         return len(self.migrations) + 1
 
-    def migrate(self, fields: Fields, version: object) -> Fields:
-        """The fields of a file of that version, as today's version has them."""
+    @property
+    def header(self) -> Fields:
+        """What a JSON document of this format starts with."""
+        return {"format": self.kind, "version": self.version}
+
+    def check(self, version: object) -> int:
+        """Refuse a version that this release cannot read."""
         if type(version) is not int or version < 1:
             raise InputError(
                 f"the {self.kind} version is {version!r:.40}, not a whole number from 1 to {self.version}; "
@@ -42,12 +47,16 @@ class Format:
                 f"{self.kind} version {version}, but this release reads up to version {self.version}; "
                 "upgrade M3E"
             )
-        for migration in self.migrations[version - 1 :]:
+        return version
+
+    def migrate(self, fields: Fields, version: object) -> Fields:
+        """The fields of a file of that version, as today's version has them."""
+        for migration in self.migrations[self.check(version) - 1 :]:
             fields = migration(fields)
         return fields
 
     def write(self, path: PathLike, fields: Fields, *, indent: int | None = None) -> None:
-        document = {"format": self.kind, "version": self.version, **fields}
+        document = {**self.header, **fields}
         write_atomic(path, json.dumps(document, indent=indent, allow_nan=False) + "\n")
 
     def read(self, path: PathLike, required: Collection[str], optional: Collection[str] = ()) -> Fields:
@@ -58,16 +67,19 @@ class Format:
         self, path: PathLike, content: str | bytes, required: Collection[str], optional: Collection[str] = ()
     ) -> Fields:
         with errors_at(path):
-            document = self._loaded(content)
-            if not isinstance(document, dict) or document.pop("format", None) != self.kind:
-                raise InputError(f'not an {self.kind} file; it must hold "format": "{self.kind}"')
-            version = document.pop("version", None)
-            fields = self.migrate(document, version)
+            fields = self.migrate(*self.unwrap(content))
             if unknown := sorted(fields.keys() - {*required, *optional}):
                 raise InputError(f"unknown field {unknown[0]!r}; remove it, or upgrade M3E")
             if missing := sorted(set(required) - fields.keys()):
                 raise InputError(f"the field {missing[0]!r} is missing")
             return fields
+
+    def unwrap(self, content: str | bytes) -> tuple[Fields, object]:
+        """A JSON document's fields as they were stored, and its version."""
+        document = self._loaded(content)
+        if not isinstance(document, dict) or document.pop("format", None) != self.kind:
+            raise InputError(f'not an {self.kind} file; it must hold "format": "{self.kind}"')
+        return document, document.pop("version", None)
 
     def _loaded(self, content: str | bytes) -> object:
         try:

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from m3e_env.base.errors import unknown_name
+from m3e_env.base.errors import errors_at, unknown_name
+from m3e_env.files.documents import Format
+from m3e_env.files.storage import PathLike
 from m3e_env.files.table import TextRow, TextTable
 from m3e_env.files.text import shown
 
-_VERSION = 1
 _MARKER = re.compile(r"(?:#|//)\W*(m3e[-_ ][a-z]+)\W+(?:version|v)\W*(\d{1,9}(?:\.\d{1,9})?)", re.IGNORECASE)
 _NOTES = ("note", "notes", "comment", "comments", "remark", "remarks")
 _MOST_WORDS = 3
@@ -18,19 +19,27 @@ def folded_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold().replace("μ", "u"))
 
 
-def version_marker(kind: str) -> str:
-    return f"# {kind} version {_VERSION}\n"
+def version_marker(stored: Format) -> str:
+    return f"# {stored.kind} version {stored.version}\n"
 
 
-def check_version(table: TextTable, kind: str) -> None:
-    """Refuse a file that is marked as another kind, or as a later version."""
+def migrated_table(path: PathLike, text: str, stored: Format) -> TextTable:
+    """A file's table in today's version. One with no marker is version 1.
+
+    A table's migrations get the one field "text", and keep each line in its place for messages.
+    """
+    table = TextTable(path, text)
+    marked = []
     for row in table.head:
         if marker := _marker(row):
-            if folded_name(marker[1]) != folded_name(kind):
-                raise table.error(row.line, f"this is an {marker[1]} file, not an {kind} file")
-            if float(marker[2]) != _VERSION:
-                cause = f"{kind} version {marker[2]}, but this release reads version {_VERSION}; upgrade M3E"
-                raise table.error(row.line, cause)
+            if folded_name(marker[1]) != folded_name(stored.kind):
+                raise table.error(row.line, f"this is an {marker[1]} file, not an {stored.kind} file")
+            version = float(marker[2])
+            with errors_at(f"{path}, line {row.line}"):
+                fields = stored.migrate({"text": text}, int(version) if version.is_integer() else version)
+            marked.append(fields)
+    current = (marked[0] if marked else stored.migrate({"text": text}, 1))["text"]
+    return table if current == text else TextTable(path, current)
 
 
 class Header:

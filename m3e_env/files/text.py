@@ -1,17 +1,15 @@
 """Text files as editors and spreadsheets save them."""
 
-import codecs
+import math
 import re
 
-from m3e_env.base.errors import InputError
+import charset_normalizer
+
+from m3e_env.base.errors import InputError, notify
 from m3e_env.files.storage import MAX_FILE_BYTES, PathLike, read_bytes
 
-_MARKS = (  # UTF-32's little-endian mark starts like UTF-16's, so it comes first
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NOT_UNICODE = "cp1252"
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", _NOT_UNICODE]
 _SPREADSHEETS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -20,17 +18,13 @@ def read_text(path: PathLike, limit: int = MAX_FILE_BYTES) -> str:
     content = read_bytes(path, limit)
     if content.startswith(_SPREADSHEETS):
         raise InputError(f"{path}: a workbook or an archive, not text; save a spreadsheet as CSV")
-    encodings = [name for mark, name in _MARKS if content.startswith(mark)][:1] or ["utf-8", "cp1252"]
-    for encoding in encodings:
-        try:
-            text = content.decode(encoding)
-            break
-        except UnicodeDecodeError:
-            continue
-    else:
+    # Names look like noise to the library, so its ranking would take UTF-8's "a×b→c" for Windows-1252.
+    readings = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    reading = min(readings, key=lambda each: each.encoding == _NOT_UNICODE, default=None)
+    if reading is None or "\0" in (text := str(reading)):
         raise InputError(f"{path}: not a text file, or a damaged one; save it as UTF-8")
-    if "\0" in text:
-        raise InputError(f"{path}: not a text file; if it should be one, save it as UTF-8")
+    if reading.encoding == _NOT_UNICODE:
+        notify(f"{path}: not Unicode, so read as Windows-1252; if names look garbled, save it as UTF-8")
     text = text.replace("\ufeff", "").replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     text = text.removesuffix("\x1a")  # DOS's end-of-file mark
     if not re.search(r"\S", text):

@@ -89,7 +89,7 @@ def test_bad_arguments(arguments, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "version = 2\nlinks = 4", "line 1: version 2, but this release reads version 1"),
+        ("version = 1", "version = 2\nlinks = 4", "line 1: m3e-platform version 2, but .* upgrade"),
         ("clock =", "clok =", "line 4: unknown key 'clok'. Did you mean 'clock'"),
         ("cols = 14", "columns = 14", "line 19: unknown key 'columns'"),
         ("mac_pj", "mac", "line 24: unknown key 'mac'"),

@@ -150,7 +150,7 @@ def test_flags_override_the_file_which_overrides_the_defaults(tmp_path):
 )
 def test_a_bad_file_is_named(tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
-    with pytest.raises(InputError, match=f"run.toml: .*{message}"):
+    with pytest.raises(InputError, match=f"run.toml(, line 1)?: .*{message}"):
         make_config(tmp_path / "run.toml")
 
 

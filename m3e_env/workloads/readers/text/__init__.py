@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from m3e_env.files.documents import Format
 from m3e_env.files.storage import PathLike
 from m3e_env.files.table import TextTable
-from m3e_env.files.table_columns import check_version
+from m3e_env.files.table_columns import migrated_table
 from m3e_env.files.text import read_text
 from m3e_env.workloads.layer import Layer
 from m3e_env.workloads.readers.text.job_file import is_job_file, read_job_file
@@ -13,14 +14,15 @@ from m3e_env.workloads.readers.text.maestro import find_maestro_start, read_maes
 from m3e_env.workloads.readers.text.scalesim import find_scalesim_header, read_scalesim
 from m3e_env.workloads.workload import Workload
 
+WORKLOAD_FORMAT = Format("m3e-workload")
+
 
 def read_text_workload(path: PathLike) -> Workload:
     """The layers of a job file, a SCALE-Sim topology, a MAESTRO file or our own CSV."""
     text = read_text(path)
     if (start := find_maestro_start(text)) is not None:
         return read_maestro(path, text, start)
-    table = TextTable(path, text)
-    check_version(table, "m3e-workload")
+    table = migrated_table(path, text, WORKLOAD_FORMAT)
     layers = _table_layers(table)
     return Workload(Path(path).stem, tuple(layers), table.notices)
 
