@@ -14,6 +14,7 @@ from m3e_env.bound.program import Program, merged_program
 from m3e_env.problem.objectives import objective_named, objective_value
 from m3e_env.search.list_scheduling import heuristic_genomes
 from m3e_env.simulation.closed_form import Problem, Scratch, score, stall_rate
+from m3e_env.simulation.closed_form_scorer import ClosedFormScorer
 
 MAX_JOBS = 12
 _SAMPLES_A_CHUNK = 5_000
@@ -63,6 +64,7 @@ class Exact(Solver):
         counter.score_genomes(*heuristic_genomes(instance)[1:])
         program = merged_program(instance, by_energy=objective_named(counter.objective).needs_energy)
         assert program is not None
+        assert isinstance(counter.scorer, ClosedFormScorer)
         problem, scratch, tree = counter.scorer.problem, counter.scorer.scratch, _new_tree(program)
         while tree.depth[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
             samples, improved = _explore(problem, tree, allowed, counter.best_value, scratch)

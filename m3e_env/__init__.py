@@ -12,6 +12,7 @@ from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.platform import Core, EnergyConstants, Platform
+from m3e_env.problem.request import Request
 from m3e_env.problem.schedule import Schedule
 from m3e_env.search.counter import SampleCounter
 from m3e_env.search.result import Result
@@ -34,6 +35,7 @@ __all__ = [
     "Mapping",
     "MaskedObservation",
     "Platform",
+    "Request",
     "Result",
     "SampleCounter",
     "Schedule",

@@ -1,8 +1,14 @@
 """Plain, slow implementations that the fast code is tested against."""
 
+import dataclasses
+import functools
+import itertools
+import math
+
 import numpy as np
 
-from m3e_env import Instance, Mapping
+from m3e_env import Instance, Mapping, Request
+from m3e_env.problem.instance import FEATURES
 
 
 def event_loop(latency, demand, bandwidth, queues):
@@ -49,3 +55,141 @@ def random_mapping(seed, instance):
     for job in rng.permutation(instance.num_jobs).tolist():
         queues[rng.integers(instance.num_cores)].append(job)
     return Mapping(queues)
+
+
+def speeds(demands, bandwidth, sharing):
+    """Each running job's speed, from a dict of their demands."""
+    total = sum(demands.values())
+    if total <= bandwidth:
+        return dict.fromkeys(demands, 1.0)
+    if sharing == "proportional":
+        return dict.fromkeys(demands, bandwidth / total)
+    speed, left = {}, bandwidth
+    for served, core in enumerate(sorted(demands, key=demands.get)):
+        grant = min(demands[core], left / (len(demands) - served))
+        speed[core] = grant / demands[core] if demands[core] else 1.0
+        left -= grant
+    return speed
+
+
+def plain_tables(instance):
+    """What `request_loop` needs of an instance, as Python lists."""
+    predecessors, arrival = [[] for _ in range(instance.num_jobs)], [0.0] * instance.num_jobs
+    for earlier, later in instance.edges.tolist():
+        predecessors[later].append(earlier)
+    for request in instance.requests:
+        for job in request.jobs:
+            arrival[job] = request.arrival
+    costs = instance.latency.tolist(), instance.demand.tolist()
+    return *costs, instance.bytes_per_cycle, instance.sharing, predecessors, arrival
+
+
+def request_loop(tables, queues, not_before=None, in_order=True):
+    """Each job's start and end, or None on a deadlock. Unless `in_order`, a core may skip unready jobs."""
+    latency, demand, bandwidth, sharing, predecessors, earliest = tables
+    if not_before is not None:
+        earliest = list(map(max, earliest, not_before))
+    queues = [list(reversed(queue)) for queue in queues]
+    starts, ends = [None] * len(latency), [None] * len(latency)
+    running, work_left, now = {}, {}, 0.0
+    while running or any(queues):
+        wake = math.inf
+        for core, queue in enumerate(queues):
+            if core in running:
+                continue
+            for job in queue[-1:] if in_order else queue[::-1]:
+                if any(ends[earlier] is None for earlier in predecessors[job]):
+                    continue
+                if earliest[job] > now:
+                    wake = min(wake, earliest[job])
+                    continue
+                queue.pop() if in_order else queue.remove(job)
+                running[core], work_left[core], starts[job] = job, latency[job][core], now
+                break
+        speed = speeds({core: demand[job][core] for core, job in running.items()}, bandwidth, sharing)
+        then = min([now + work_left[core] / speed[core] for core in running], default=math.inf)
+        then = wake if wake <= then * (1 + 1e-13) else then
+        if then == math.inf:
+            return None
+        for core in list(running):
+            if now + work_left[core] / speed[core] <= then * (1 + 1e-13):
+                ends[running.pop(core)] = then
+            else:
+                work_left[core] -= (then - now) * speed[core]
+        now = then
+    return starts, ends
+
+
+def slow_times_alone(instance):
+    """Each request's time alone, by recursion over its jobs' predecessors."""
+    latency, demand, bandwidth, _, predecessors, arrival = plain_tables(instance)
+
+    @functools.cache
+    def earliest_end(job):
+        cores = [c for c in range(instance.num_cores) if instance.allowed is None or instance.allowed[job, c]]
+        shortest = min(latency[job][core] * max(1, demand[job][core] / bandwidth) for core in cores)
+        return max([arrival[job], *map(earliest_end, predecessors[job])]) + shortest
+
+    ends = [earliest_end(job) for job in range(instance.num_jobs)]
+    return [max(ends[job] for job in request.jobs) - request.arrival for request in instance.requests]
+
+
+def slow_objective(instance, mapping, objective):
+    """Any objective of any mapping, from `request_loop`. Infinite on a deadlock."""
+    run = request_loop(plain_tables(instance), mapping.queues, mapping.not_before)
+    if run is None:
+        return math.inf
+    ends = [max(run[1][job] for job in request.jobs) for request in instance.requests]
+    if objective == "misses":
+        due = [
+            (r.weight, end > r.deadline * (1 + 1e-12))
+            for r, end in zip(instance.requests, ends, strict=True)
+            if r.deadline is not None
+        ]
+        return sum(weight for weight, late in due if late) / sum(weight for weight, _ in due) if due else 0.0
+    if objective == "antt":
+        each = zip(instance.requests, ends, slow_times_alone(instance), strict=True)
+        total = sum(request.weight * (end - request.arrival) / alone for request, end, alone in each)
+        return total / sum(request.weight for request in instance.requests)
+    if objective == "makespan":
+        return max(ends)
+    seconds = max(ends) / (instance.clock_ghz * 1e9)
+    joules = sum(instance.energy[job, core] for core, queue in enumerate(mapping.queues) for job in queue)
+    joules += instance.static_power * seconds
+    return joules if objective == "energy" else joules * seconds
+
+
+def random_requests(seed, jobs, cores, features=FEATURES, whole_numbers=False):
+    """An instance with those features. Small `whole_numbers` for costs and times give many ties."""
+    rng = np.random.default_rng([seed, 1])
+    group = random_instance(seed, jobs, cores)
+    if whole_numbers:
+        latency, demand = rng.integers(1, 4, (jobs, cores)), rng.choice([0, 0, 1, 2, 4], (jobs, cores))
+        group = dataclasses.replace(group, latency=latency, demand=demand)
+    shuffled, typical = rng.permutation(jobs).tolist(), float(group.latency.mean())
+    cuts = [0, *sorted({*rng.integers(1, jobs + 1, jobs // 3).tolist(), jobs})]
+    requests = []
+    for first, stop in itertools.pairwise(cuts):
+        arrival = round(rng.uniform(0, typical * jobs / cores)) * (rng.random() < 0.7)
+        deadline = (
+            arrival + round(typical * (stop - first) * rng.uniform(0.5, 2)) if rng.random() < 0.8 else None
+        )
+        requests.append(Request(shuffled[first:stop], arrival, deadline, int(rng.integers(1, 4))))
+    allowed = rng.random((jobs, cores)) < 0.6
+    allowed[np.arange(jobs), rng.integers(cores, size=jobs)] = True
+    pairs = [(earlier, later) for later in range(jobs) for earlier in range(max(later - 3, 0), later)]
+    values = {
+        "edges": [(shuffled[earlier], shuffled[later]) for earlier, later in pairs if rng.random() < 0.3],
+        "requests": requests,
+        "allowed": allowed,
+        "forecast": group.latency * rng.lognormal(0, 0.2, (jobs, 1)),
+        "sharing": "fair",
+    }
+    return dataclasses.replace(group, **{feature: values[feature] for feature in features})
+
+
+def random_genome(seed, instance):
+    """Allowed cores, and priorities with some ties."""
+    rng = np.random.default_rng([seed, 2])
+    luck = rng.random(instance.latency.shape) + (0 if instance.allowed is None else instance.allowed)
+    return luck.argmax(axis=1), rng.integers(instance.num_jobs, size=instance.num_jobs) / instance.num_jobs

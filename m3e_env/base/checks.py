@@ -7,6 +7,7 @@ from typing import Any
 from m3e_env.base.errors import InputError
 
 MAX_JOBS = 1_000_000
+MAX_EDGES = 8_000_000
 MAX_CORES = 1024
 MAX_TABLE_CELLS = 2**25  # jobs × cores; 131,072 jobs on 256 cores
 MAX_SIZE = 2**63 - 1  # any one dimension, and a layer's MACs
@@ -29,7 +30,9 @@ def whole_number(name: str, value: object, low: int = 1, high: int = MAX_SIZE) -
 
 def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
     low = 0.0 if or_zero else SMALLEST_COST
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_number = type(value) in (float, int) or (
+        isinstance(value, numbers.Real) and not isinstance(value, bool)
+    )
     if not is_number or not low <= value <= LARGEST_COST:
         raise InputError(f"{name} must be a number from {low:g} to {LARGEST_COST:g}, not {_shown(value)}")
     return float(value)

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
@@ -9,35 +10,77 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import SMALLEST_COST, positive_number, whole_number
 from m3e_env.base.errors import InputError, errors_at, unknown_name
-from m3e_env.files.documents import Fields, Format
+from m3e_env.files.documents import Fields, Format, only_additions
 from m3e_env.files.storage import PathLike
+from m3e_env.problem.edges import NO_EDGES, checked_edges, edges_among
+from m3e_env.problem.graph import Graph, graph_of
 from m3e_env.problem.instance_fields import checked_labels, declarations, declared, table_sizes
+from m3e_env.problem.request import (
+    Request,
+    WholeInstance,
+    checked_requests,
+    requests_among,
+    restored_requests,
+    stored_requests,
+)
 
 if TYPE_CHECKING:
     from m3e_env.costs import CostModel
     from m3e_env.problem.platform import Platform
     from m3e_env.workloads import WorkloadSpec
 
-_FORMAT = Format("m3e-instance")
+SHARING_RULES = ("proportional", "fair")
+# What an instance can use beyond a plain group. Each is named after its field.
+FEATURES = ("edges", "requests", "allowed", "forecast", "sharing")
+
+_FORMAT = Format("m3e-instance", (only_additions,), max_bytes=2**28)
 _PAIRS = ("jobs", "cores")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Instance:
-    """One group of jobs on one platform. Make it with `build`, `from_tables` or `load`.
+    """Jobs on one platform. Make it with `build`, `from_tables`, `load` or `Scenario.instance`.
 
-    The tables are read-only and jobs × cores. A job's identity is its row; its labels may repeat.
+    The tables are read-only and jobs × cores. A job's identity is its row; its labels may repeat. With the
+    last five fields at their defaults, the instance is a group: independent jobs, all ready at time zero.
+
+    Attributes:
+        latency: Each job's cycles on each core, with no stall.
+        demand: The bytes a cycle that it needs to run at full speed.
+        bytes_per_cycle: The bandwidth that the cores share.
+        energy: Each job's joules on each core, or None.
+        mac_energy: The joules of `energy` that go to arithmetic, or None.
+        buffer_energy: Those that go to the core's buffer, or None.
+        memory_energy: Those that go to the shared memory, or None.
+        static_power: Watts for the whole chip, until the last job ends.
+        clock_ghz: The clock, in GHz.
+        macs: Each job's multiply-accumulates, or None.
+        name: A label for the instance.
+        cost_model: A label for where the costs came from.
+        job_names: A label for each job.
+        tenants: Whose each job is. A request belongs to the tenant of its first job.
+        core_names: A label for each core.
+        notices: What a reader of its results should know.
+        edges: (earlier, later) pairs of jobs, kept as a sorted (n, 2) array.
+        requests: Each job is in exactly one `Request`. By default all are one, which arrives at zero.
+        allowed: Whether each core can run each job. None where all can.
+        forecast: The latency that online schedulers are told, in cycles. None where that is the truth.
+        sharing: How a short bandwidth is shared: "proportional" slows all running jobs alike, and
+            "fair" is max-min, so it slows only those that demand the most.
     """
 
-    latency: Floats = field(metadata=declared(_PAIRS, low=SMALLEST_COST))  # cycles with no stall
-    demand: Floats = field(metadata=declared(_PAIRS))  # bytes a cycle
+    latency: Floats = field(metadata=declared(_PAIRS, low=SMALLEST_COST))
+    demand: Floats = field(metadata=declared(_PAIRS))
     bytes_per_cycle: float
     _: KW_ONLY
-    energy: Floats | None = field(default=None, metadata=declared(_PAIRS))  # joules
-    static_power: float = 0.0  # watts, for the whole chip
+    energy: Floats | None = field(default=None, metadata=declared(_PAIRS))
+    mac_energy: Floats | None = field(default=None, metadata=declared(_PAIRS, scored=False))
+    buffer_energy: Floats | None = field(default=None, metadata=declared(_PAIRS, scored=False))
+    memory_energy: Floats | None = field(default=None, metadata=declared(_PAIRS, scored=False))
+    static_power: float = 0.0
     clock_ghz: float = 1.0
     macs: Floats | None = field(default=None, metadata=declared(("jobs",), scored=False))
     name: str = "tables"
@@ -46,6 +89,11 @@ class Instance:
     tenants: Sequence[str] = field(default=(), metadata=declared(("jobs",), str, scored=False))
     core_names: Sequence[str] = field(default=(), metadata=declared(("cores",), str, scored=False))
     notices: Sequence[str] = ()
+    edges: Ints = field(default_factory=lambda: NO_EDGES)
+    requests: Sequence[Request] = ()
+    allowed: Flags | None = field(default=None, metadata=declared(_PAIRS, bool))
+    forecast: Floats | None = field(default=None, metadata=declared(_PAIRS, low=SMALLEST_COST))
+    sharing: str = "proportional"
 
     def __post_init__(self) -> None:
         put = functools.partial(object.__setattr__, self)
@@ -61,6 +109,20 @@ class Instance:
         put("core_names", self.core_names or _numbered("core", self.num_cores))
         put("notices", checked_labels("notices", self.notices))
         checked_labels("name and cost_model", (self.name, self.cost_model))
+        put("edges", checked_edges(self.edges, self.job_names))
+        put("requests", checked_requests(self.requests, self.num_jobs))
+        if not isinstance(self.sharing, str) or self.sharing not in SHARING_RULES:
+            raise unknown_name("sharing rule", self.sharing, SHARING_RULES)
+        # A value that changes nothing is dropped, so that the instance stays what it is without it.
+        if self.forecast is not None and np.array_equal(self.forecast, self.latency):
+            put("forecast", None)
+        if self.allowed is not None and self.allowed.all():
+            put("allowed", None)
+        if self.allowed is not None and not (runnable := self.allowed.any(axis=1)).all():
+            job = int(runnable.argmin())
+            raise InputError(
+                f"job {job} ({self.job_names[job]!r:.60}) has no allowed core; allow at least one"
+            )
 
     @classmethod
     def build(
@@ -72,18 +134,21 @@ class Instance:
         cost_model: "str | CostModel | None" = None,
         group_size: int | None = None,
         seed: int = 0,
+        sharing: str = "proportional",
     ) -> "Instance":
         """Cost a workload on a platform (a preset's name, a TOML file or a `Platform`).
 
         A built-in task draws `group_size` (100) jobs from the seed. Models and files give their layers in
-        order, or are drawn from too if `group_size` is given. `bandwidth` is in GB/s.
+        order, or are drawn from too if `group_size` is given. `bandwidth` is in GB/s. `cost_model` is a
+        name or a function, and `sharing` is "proportional" or "fair". The result is a group, with no edges.
         """
         from m3e_env.generation.groups import GroupGenerator  # it makes instances, so it imports this module
 
         generator = GroupGenerator(
             workload, platform, bandwidth=bandwidth, cost_model=cost_model, group_size=group_size
         )
-        return generator(seed)
+        group = generator(seed)
+        return group if sharing == group.sharing else replace(group, sharing=sharing)
 
     @classmethod
     def from_tables(
@@ -97,7 +162,7 @@ class Instance:
     ) -> "Instance":
         """An instance from your own costs. `bandwidth` is in bytes a cycle here, like `demand`.
 
-        `details` are the other keyword fields, such as `static_power` and `job_names`.
+        `details` are the other keyword fields, such as `edges`, `requests` and `job_names`.
         """
         known = [each.name for each in fields(cls) if each.kw_only]
         if unknown := sorted(details.keys() - known):
@@ -124,36 +189,75 @@ class Instance:
     @property
     def features(self) -> tuple[str, ...]:
         """What this instance uses beyond a plain group. A solver must support each."""
-        return ()
+        used = (
+            len(self.edges) > 0,
+            not isinstance(self.requests[0], WholeInstance),
+            self.allowed is not None,
+            self.forecast is not None,
+            self.sharing != "proportional",
+        )
+        return tuple(itertools.compress(FEATURES, used))
+
+    @functools.cached_property
+    def graph(self) -> Graph:
+        """The edges and requests as arrays, with each request's time alone."""
+        return graph_of(self.edges, self.requests, self.times_alone().min(axis=1))
+
+    def times_alone(self, latency: Floats | None = None) -> Floats:
+        """Each job's cycles on each core with the memory to itself, and infinity where it is not allowed.
+
+        `latency` stands in for the true table, as a forecast does.
+        """
+        latency = self.latency if latency is None else latency
+        times = latency * np.maximum(self.demand / self.bytes_per_cycle, 1.0)
+        return times if self.allowed is None else np.where(self.allowed, times, np.inf)
 
     @functools.cached_property
     def fingerprint(self) -> str:
         """A hash of everything that can change a score. Labels do not count."""
         scalars = np.array([*self.latency.shape, self.bytes_per_cycle, self.static_power, self.clock_ghz])
         digest = hashlib.sha256(scalars.astype("<f8").data)
-        for name, declaration in _DECLARED.items():
-            if declaration.scored and (table := getattr(self, name)) is not None:
+        tables = {name: getattr(self, name) for name, declaration in _DECLARED.items() if declaration.scored}
+        if self.features:
+            graph = self.graph
+            tables |= {"edges": self.edges, "request": graph.request}
+            tables |= {"arrival": graph.arrival, "deadline": graph.deadline, "weight": graph.weight}
+            digest.update(self.sharing.encode())
+        for name, table in tables.items():
+            if table is not None:
+                if name not in ("latency", "demand", "energy"):  # whose hashes are in frozen suites
+                    digest.update(f"{name} {table.size}".encode())
                 digest.update(np.ascontiguousarray(table, "<f8").data)
         return digest.hexdigest()[:32]
 
     def select_jobs(self, rows: Ints, **changes: Any) -> "Instance":
-        """The instance whose jobs are those `rows` of this one, with `changes` to its other fields."""
+        """The instance whose jobs are those `rows` of this one, with `changes` to its other fields.
+
+        Edges and requests keep what they say of those jobs, unless `changes` replaces them.
+        """
         selected = {
             name: declaration.rows(getattr(self, name), rows)
             for name, declaration in _DECLARED.items()
             if declaration.axes[0] == "jobs" and getattr(self, name) is not None and name not in changes
         }
+        if "edges" in self.features and "edges" not in changes:
+            selected["edges"] = edges_among(self.edges, rows, self.num_jobs)
+        if "requests" in self.features and "requests" not in changes:
+            selected["requests"] = requests_among(self.requests, self.graph.request[rows])
         return replace(self, **selected, **changes)
 
     def stored(self) -> tuple[dict[str, np.ndarray], Fields]:
         """Every field: the arrays, and the rest in JSON's types. `from_stored` takes both together."""
-        rest = self._fields()
+        rest: Fields = self._fields() | {"requests": stored_requests(self.requests)}
+        if not len(self.edges):
+            del rest["edges"]
         return {name: rest.pop(name) for name in list(rest) if isinstance(rest[name], np.ndarray)}, rest
 
     @classmethod
     def from_stored(cls, stored: Fields) -> "Instance":
         """The instance whose `stored` gave these fields."""
-        return cls(**stored)
+        restored: Fields = {**stored, "requests": restored_requests(stored.get("requests", []))}
+        return cls(**restored)
 
     def save(self, path: PathLike) -> None:
         """Write the instance to the JSON file `path`."""
@@ -170,8 +274,9 @@ class Instance:
             return cls.from_stored(stored)
 
     def __repr__(self) -> str:
+        requests = f" in {len(self.requests)} requests" if len(self.requests) > 1 else ""
         return (
-            f"Instance({self.name!r}, {self.num_jobs} jobs, {self.num_cores} cores, "
+            f"Instance({self.name!r}, {self.num_jobs} jobs{requests}, {self.num_cores} cores, "
             f"{self.bandwidth:g} GB/s, {self.cost_model} costs)"
         )
 

@@ -1,40 +1,55 @@
 """A mapping: one ordered queue of jobs for each core."""
 
+import hashlib
+import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from m3e_env.base.arrays import Ints
-from m3e_env.base.checks import MAX_CORES, MAX_JOBS, whole_number
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import LARGEST_COST, MAX_CORES, MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError, errors_at
-from m3e_env.files.documents import Format
+from m3e_env.files.documents import Format, only_additions
 from m3e_env.files.storage import PathLike
 from m3e_env.problem.instance import Instance, checked_instance
 
-_FORMAT = Format("m3e-mapping")
+_FORMAT = Format("m3e-mapping", (only_additions,))
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Mapping:
-    """`queues[c]` lists the jobs that core `c` runs, in order. Jobs 0 to n − 1 each appear once."""
+    """Which core runs each job, and in what order.
+
+    Args:
+        queues: `queues[c]` lists the jobs that core `c` runs, in order. Jobs 0 to n − 1 each appear once.
+        not_before: For each job, a time in cycles before which it may not start. None holds no job back.
+    """
 
     queues: list[list[int]]
+    not_before: list[float] | None = None
+    made_for: str | None = None  # its jobs, described for `save`; a solver's mapping has it
 
-    def __init__(self, queues: Iterable[Iterable[int]]) -> None:
+    def __init__(self, queues: Iterable[Iterable[int]], not_before: ArrayLike | None = None) -> None:
         try:
             lists = [[job if type(job) is int else _job_index(job) for job in queue] for queue in queues]
         except TypeError as error:
             raise InputError("a mapping is a list of job lists, one a core, like [[0, 2], [1]]") from error
         object.__setattr__(self, "queues", lists)
         self._check_each_job_once()
+        if not_before is not None and (holds := _checked_holds(not_before, self.num_jobs)).any():
+            object.__setattr__(self, "not_before", holds.tolist())
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Mapping) and self.queues == other.queues
+        return isinstance(other, Mapping) and (self.queues, self.not_before) == (
+            other.queues,
+            other.not_before,
+        )
 
     def __repr__(self) -> str:
-        return f"Mapping({self.queues})"
+        holds = "" if self.not_before is None else f", not_before={self.not_before}"
+        return f"Mapping({self.queues}{holds})"
 
     def __hash__(self) -> int:
         return hash(tuple(map(tuple, self.queues)))
@@ -44,8 +59,16 @@ class Mapping:
         return sum(map(len, self.queues))
 
     @classmethod
-    def from_genome(cls, cores: ArrayLike, priorities: ArrayLike, num_cores: int) -> "Mapping":
-        """Job `j` goes to `cores[j]`. Lower priorities run first, and ties go to the lower index."""
+    def from_genome(cls, cores: ArrayLike, priorities: ArrayLike, num_cores: int | Instance) -> "Mapping":
+        """Job `j` goes to `cores[j]`. Lower `priorities` run first, and ties go to the lower index.
+
+        For a group, `num_cores` is a number. With edges or arrivals, give the instance in its place: an
+        idle core then starts the first of its jobs that is ready.
+        """
+        if isinstance(num_cores, Instance):
+            from m3e_env.simulation.simulator import decode_genome  # decoding is a simulation
+
+            return decode_genome(num_cores, cores, priorities)
         num_cores = whole_number("num_cores", num_cores, high=MAX_CORES)
         try:
             core_of, ranks = np.asarray(cores), np.asarray(priorities)
@@ -64,7 +87,10 @@ class Mapping:
         return cls(queues)
 
     def to_genome(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Each job's core, and a priority in [0, 1) that keeps its place in the queue."""
+        """Each job's core, and a priority in [0, 1) that keeps its place in the queue.
+
+        With edges, arrivals or `not_before`, the genome may decode to another mapping.
+        """
         self._check_each_job_once()  # the queues are plain lists, which a caller may have changed
         cores, priorities = np.empty(self.num_jobs, np.int64), np.empty(self.num_jobs)
         for core, queue in enumerate(self.queues):
@@ -77,14 +103,48 @@ class Mapping:
         cores, priorities = self.to_genome()
         return cores, np.argsort(priorities, kind="stable")
 
-    def save(self, path: PathLike) -> None:
-        _FORMAT.write(path, {"queues": self.queues})
+    def holds(self) -> Floats:
+        """`not_before` as an array, with zeros where there is none."""
+        jobs = self.num_jobs
+        return np.zeros(jobs) if self.not_before is None else _checked_holds(self.not_before, jobs)
+
+    def for_jobs_of(self, instance: Instance) -> "Mapping":
+        """A copy that remembers that it is for the jobs of `instance`."""
+        tagged = checked_mapping(instance, self).copy()
+        object.__setattr__(tagged, "made_for", _describe_jobs(instance))
+        return tagged
+
+    def copy(self) -> "Mapping":
+        """An equal mapping that shares no list with this one."""
+        twin = Mapping.__new__(Mapping)
+        holds = self.not_before and list(self.not_before)
+        vars(twin).update(queues=list(map(list, self.queues)), not_before=holds, made_for=self.made_for)
+        return twin
+
+    def save(self, path: PathLike, instance: Instance | None = None) -> None:
+        """Write the mapping to the JSON file `path`, with the jobs that it is for: those of `instance`.
+
+        A mapping from a solver or from such a file knows its jobs already.
+        """
+        mapping = self if instance is None else self.for_jobs_of(instance)
+        optional = {"not_before": mapping.not_before, "made_for": mapping.made_for}
+        _FORMAT.write(path, {"queues": self.queues} | {k: v for k, v in optional.items() if v is not None})
 
     @classmethod
-    def load(cls, path: PathLike) -> "Mapping":
-        fields = _FORMAT.read(path, ["queues"])
+    def load(cls, path: PathLike, instance: Instance | None = None) -> "Mapping":
+        """The mapping in the file `path`. With an `instance`, one saved for other jobs is refused."""
+        fields = _FORMAT.read(path, ["queues"], ["not_before", "made_for"])
         with errors_at(path):
-            return cls(fields["queues"])
+            mapping, made_for = cls(fields["queues"], fields.get("not_before")), fields.get("made_for")
+            if not isinstance(made_for, str | None):
+                raise InputError("made_for must be text")
+            object.__setattr__(mapping, "made_for", made_for)
+            if instance is not None and made_for not in (None, given := _describe_jobs(instance)):
+                raise InputError(
+                    f"the mapping is for {made_for!r:.200}, not for {given!r}; give the same workloads, "
+                    "in the same order and with the same seed"
+                )
+            return mapping if instance is None else checked_mapping(instance, mapping)
 
     def _check_each_job_once(self) -> None:
         jobs = sorted(job for queue in self.queues for job in queue)
@@ -113,6 +173,30 @@ def checked_mapping(instance: Instance, mapping: Mapping) -> Mapping:
             "every job must appear exactly once"
         )
     return mapping
+
+
+def _describe_jobs(instance: Instance) -> str:
+    """Names the jobs and their order, but not their costs: a mapping may be tried on another chip."""
+    digest = hashlib.sha256(json.dumps([instance.job_names, instance.tenants]).encode())
+    if instance.macs is not None:
+        digest.update(instance.macs.astype("<f8").data)
+    tenants = ", ".join(dict.fromkeys(instance.tenants))
+    return f"{instance.num_jobs} jobs of {tenants[:100]} ({digest.hexdigest()[:12]})"
+
+
+def _checked_holds(not_before: ArrayLike, jobs: int) -> Floats:
+    advice = f"not_before must hold one time for each of the {jobs} jobs, from 0 to {LARGEST_COST:g} cycles"
+    try:
+        holds = np.asarray(not_before)
+    except ValueError as error:
+        raise InputError(advice) from error
+    if (
+        holds.shape != (jobs,)
+        or holds.dtype.kind not in "iuf"
+        or not ((holds >= 0) & (holds <= LARGEST_COST)).all()
+    ):
+        raise InputError(advice)
+    return holds.astype(np.float64)
 
 
 def _job_index(job: object) -> int:

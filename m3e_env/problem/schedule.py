@@ -1,28 +1,43 @@
 """A schedule: when each job runs, where, and how fast."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
-from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import check_memory
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
-from m3e_env.problem.objectives import objective_named, objective_value
+from m3e_env.problem.objectives import MISSES, ON_TIME, misses_and_antt, objective_named, objective_value
 
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """When each job runs and where. Times are in cycles, stalls included."""
+    """When each job runs and where. Times are in cycles, stalls included.
+
+    Attributes:
+        instance: What was scheduled.
+        mapping: The queues that were run.
+        makespan: When the last job ends.
+        core: Each job's core.
+        start: When each job starts.
+        end: When each job ends.
+        times: Zero, and each moment at which a job starts or ends.
+        slowdown: Between each two `times`, by what factor the most slowed job is slowed.
+        level: Between each two `times`, the most bytes a cycle that fair sharing grants a job. None
+            under proportional sharing.
+    """
 
     instance: Instance
     mapping: Mapping
     makespan: float
-    core: Ints  # one a job, like start and end
+    core: Ints
     start: Floats
     end: Floats
-    times: Floats  # 0 and each moment at which a job ends
-    slowdown: Floats  # between each two of those moments
+    times: Floats
+    slowdown: Floats
+    level: Floats | None = None
 
     @property
     def seconds(self) -> float:
@@ -38,6 +53,38 @@ class Schedule:
     @property
     def core_finish(self) -> Floats:
         return np.array([self.end[queue[-1]] if queue else 0.0 for queue in self.mapping.queues])
+
+    @functools.cached_property
+    def request_end(self) -> Floats:
+        """When each request's last job ends."""
+        ends = np.zeros(len(self.instance.requests))
+        np.maximum.at(ends, self.instance.graph.request, self.end)
+        return ends
+
+    @property
+    def missed(self) -> Flags:
+        """Whether each request ends after its deadline."""
+        return self.request_end > self.instance.graph.deadline * ON_TIME
+
+    @property
+    def energy_split(self) -> dict[str, float] | None:
+        """The joules spent on `macs`, `buffer`, `memory` and `static`, or None if the instance has no energy.
+
+        Where the costs give only a total for each job, the first three are one entry, `jobs`.
+        """
+        instance = self.instance
+        if instance.energy is None:
+            return None
+        parts = {
+            "macs": instance.mac_energy,
+            "buffer": instance.buffer_energy,
+            "memory": instance.memory_energy,
+        }
+        known = {name: table for name, table in parts.items() if table is not None}
+        tables = known if len(known) == len(parts) else {"jobs": instance.energy}
+        placed = np.arange(instance.num_jobs), self.core
+        joules = {name: float(table[placed].sum()) for name, table in tables.items()}
+        return joules | {"static": instance.static_power * self.seconds}
 
     @property
     def speed(self) -> Floats:
@@ -60,12 +107,21 @@ class Schedule:
         jobs = queue[np.searchsorted(self.end[queue[:-1]], self.times[:-1], side="right")]
         jobs[self.start[jobs] > self.times[:-1]] = -1
         demand = np.where(jobs < 0, 0.0, self.instance.demand[jobs, core])
-        return jobs, (jobs >= 0) / self.slowdown, demand / self.slowdown
+        slowdown = self.slowdown if self.level is None else np.maximum(demand / self.level, 1.0)
+        return jobs, (jobs >= 0) / slowdown, demand / slowdown
 
     def value(self, objective: str = "makespan") -> float:
-        """The `objective`: cycles for `makespan`, joules for `energy` and joule-seconds for `edp`."""
+        """The value of an `objective`.
+
+        That is cycles for `makespan`, joules for `energy`, joule-seconds for `edp`, a share from 0 to 1
+        for `misses`, and a ratio of at least 1 for `antt`.
+        """
         goal, instance = objective_named(objective), self.instance
         goal.check(instance)
+        if goal.of_requests:
+            graph = instance.graph
+            both = misses_and_antt(self.request_end, graph.arrival, graph.deadline, graph.weight, graph.alone)
+            return both[0] if goal.code == MISSES else both[1]
         job_energy = 0.0
         if goal.needs_energy and instance.energy is not None:
             order = self.mapping.interleaved()[1]  # summed in the scorers' order, to round as they do

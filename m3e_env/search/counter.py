@@ -15,7 +15,7 @@ from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping, checked_mapping
 from m3e_env.simulation.genomes import as_genomes
-from m3e_env.simulation.scorer import scorer_for
+from m3e_env.simulation.simulator import scorer_for
 
 
 class BudgetExhausted(Exception):
@@ -31,7 +31,15 @@ class Improvement(NamedTuple):
 class SampleCounter:
     """Scores mappings for a search, one sample each, until its samples or seconds are spent.
 
-    The first sample is always granted, so that every search has a result.
+    The first sample is always granted, so that every search has a result. Of mappings with equal
+    `misses`, the best has the lowest ANTT.
+
+    Args:
+        instance: What is searched.
+        samples: How many mappings may be scored, or None for no limit.
+        seconds: For how long, in seconds from now, or None for no limit.
+        objective: What is minimised.
+        on_progress: Called with the counter whenever samples were taken.
     """
 
     def __init__(
@@ -49,12 +57,13 @@ class SampleCounter:
         self.max_seconds = None if seconds is None else positive_number("seconds", seconds)
         self.samples = 0
         self.best_value = math.inf
+        self.best_rank = math.inf  # the best value, with its ties broken
         self.history: list[Improvement] = []
         self.stopped = False  # by Ctrl-C or SIGTERM
         self.proven_optimal = False  # for a search to set
         self.details: dict[str, str | int | float | bool] = {}  # what a search adds to its result
         self.scorer = scorer_for(instance, objective)  # for compiled searches, which `charge` what they score
-        self._best_genome: tuple[Ints, Floats] | None = None
+        self._best: Mapping | tuple[Ints, Floats] | None = None  # a genome is decoded when asked for
         self._on_progress = on_progress
         self._started = time.perf_counter()
 
@@ -81,60 +90,59 @@ class SampleCounter:
 
     @property
     def best_mapping(self) -> Mapping | None:
-        if self._best_genome is None:
-            return None
-        return Mapping.from_genome(*self._best_genome, self.instance.num_cores)
+        if isinstance(self._best, tuple):
+            self._best = self.scorer.decode(*self._best)
+        return None if self._best is None else self._best.copy()
 
     def score(self, mapping: Mapping) -> float:
-        """The objective of one mapping."""
-        cores, priorities = checked_mapping(self.instance, mapping).to_genome()
-        return float(self.score_genomes(cores[None], priorities[None])[0])
+        """The objective of one `mapping`, as it is given."""
+        return self._score_mapping(mapping)[0]
+
+    def rank(self, mapping: Mapping) -> float:
+        """As `score`, but ties in `misses` are broken by ANTT, which adds less than 1e-9."""
+        return self._score_mapping(mapping)[1]
 
     def score_genomes(self, cores: ArrayLike, priorities: ArrayLike) -> Floats:
         """The objectives of (n, jobs) genomes. Rows past the budget are not scored, and get infinity."""
-        core_genes, priority_genes = as_genomes(cores, priorities, self.instance.num_jobs)
-        granted = min(self._remaining_or_raise(), len(core_genes))
-        values = self.scorer.score_genomes(core_genes[:granted], priority_genes[:granted])
-        improvements = []
-        if granted and values.min() < self.best_value:
-            best = self.best_value
-            for row in np.flatnonzero(values < best).tolist():
-                if values[row] < best:
-                    best, best_row = values[row], row
-                    improvements.append((row + 1, best))
-            self._best_genome = core_genes[best_row].copy(), priority_genes[best_row].copy()
-        self._advance(granted, improvements)
-        return (
-            values
-            if granted == len(core_genes)
-            else np.append(values, [np.inf] * (len(core_genes) - granted))
-        )
+        return self._score_genomes(cores, priorities)[0]
+
+    def rank_genomes(self, cores: ArrayLike, priorities: ArrayLike) -> Floats:
+        """As `score_genomes`, but ties in `misses` are broken by ANTT, which adds less than 1e-9."""
+        return self._score_genomes(cores, priorities)[1]
 
     def charge(
         self,
         samples: int,
         best_genome: tuple[Ints, Floats] | None = None,
         improvements: Iterable[tuple[int, float]] = (),
+        *,
+        best_mapping: Mapping | None = None,
     ) -> None:
-        """Account for samples that a compiled search or an environment scored by the same rule.
+        """Account for `samples` that a compiled search or an environment scored by the same rule.
 
-        Take no more than `remaining` allowed beforehand. `best_genome` is the best of them, and is scored
-        again here, so a result never rests on a search's own word. `improvements` are (sample, value)
-        pairs for the history, counted from 1; without them the best is dated at the last sample.
+        Take no more than `remaining` allowed beforehand. `best_genome` or `best_mapping` is the best of
+        them, and is scored again here, so a result never rests on a search's own word. `improvements` are
+        (sample, value) pairs for the history, counted from 1; without them the best is dated at the last
+        sample.
         """
         if not 0 <= samples <= (self.max_samples or sys.maxsize) - self.samples:
             raise ValueError(f"{samples} samples were charged, which is more than `remaining` allowed")
-        records: list[tuple[int, float]] = []
-        if best_genome is not None:
-            if samples == 0:
-                raise ValueError("a mapping costs at least one sample")
+        if samples == 0 and (best_genome is not None or best_mapping is not None):
+            raise ValueError("a mapping costs at least one sample")
+        before = self.best_value
+        if best_mapping is not None:
+            if self._takes_lead(*self.scorer.score_mapping(best_mapping)):
+                self._best = best_mapping.copy()
+        elif best_genome is not None:
             cores, priorities = as_genomes([best_genome[0]], [best_genome[1]], self.instance.num_jobs)
-            value = float(self.scorer.score_genomes(cores, priorities)[0])
-            if value < self.best_value:
-                *earlier, (found_at, _) = list(improvements) or [(samples, value)]
-                records = [record for record in earlier if value < record[1] < self.best_value]
-                records.append((found_at, value))
-                self._best_genome = cores[0], priorities[0]
+            values, ranks = self.scorer.score_genomes(cores, priorities)
+            if self._takes_lead(values[0], ranks[0]):
+                self._best = cores[0], priorities[0]
+        records: list[tuple[int, float]] = []
+        if self.best_value < before:
+            *earlier, (found_at, _) = list(improvements) or [(samples, self.best_value)]
+            records = [record for record in earlier if self.best_value < record[1] < before]
+            records.append((found_at, self.best_value))
         self._advance(samples, records)
 
     def __deepcopy__(self, memo: object) -> "SampleCounter":
@@ -142,6 +150,43 @@ class SampleCounter:
 
     def __reduce__(self) -> NoReturn:
         raise InputError("a sample counter cannot be pickled, as a copy would not count; use one process")
+
+    def _score_mapping(self, mapping: Mapping) -> tuple[float, float]:
+        checked_mapping(self.instance, mapping)
+        self._remaining_or_raise()
+        before = self.best_value
+        value, rank = self.scorer.score_mapping(mapping)
+        if self._takes_lead(value, rank):
+            self._best = mapping.copy()
+        self._advance(1, [(1, value)] if self.best_value < before else [])
+        return value, rank
+
+    def _score_genomes(self, cores: ArrayLike, priorities: ArrayLike) -> tuple[Floats, Floats]:
+        core_genes, priority_genes = as_genomes(cores, priorities, self.instance.num_jobs)
+        granted = min(self._remaining_or_raise(), len(core_genes))
+        values, ranks = self.scorer.score_genomes(core_genes[:granted], priority_genes[:granted])
+        improvements = []
+        if granted and ranks.min() < self.best_rank:
+            best_row = None
+            for row in np.flatnonzero(ranks < self.best_rank).tolist():
+                before = self.best_value
+                if self._takes_lead(values[row], ranks[row]):
+                    best_row = row
+                    if self.best_value < before:
+                        improvements.append((row + 1, self.best_value))
+            if best_row is not None:
+                self._best = core_genes[best_row].copy(), priority_genes[best_row].copy()
+        self._advance(granted, improvements)
+        if granted == len(core_genes):
+            return values, ranks
+        unscored = np.full(len(core_genes) - granted, np.inf)
+        return np.append(values, unscored), np.append(ranks, unscored)
+
+    def _takes_lead(self, value: float, rank: float) -> bool:
+        if rank < self.best_rank and value <= self.best_value:
+            self.best_value, self.best_rank = float(value), float(rank)
+            return True
+        return False
 
     def _remaining_or_raise(self) -> int:
         remaining = self.remaining
@@ -153,7 +198,6 @@ class SampleCounter:
         if improvements:
             now = self.seconds
             self.history += [Improvement(self.samples + int(at), now, float(to)) for at, to in improvements]
-            self.best_value = self.history[-1].value
         self.samples += samples
         if self._on_progress is not None:
             self._on_progress(self)

@@ -27,6 +27,7 @@ class Result:
     proven_optimal: bool
     interrupted: bool
     details: dict[str, str | int | float | bool]
+    online: bool = False  # it never saw the future; any other solver is clairvoyant
 
     @property
     def cost_model(self) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from m3e_env.problem.objectives import GROUP_OBJECTIVES, objective_named
 from m3e_env.search.counter import BudgetExhausted, SampleCounter
 from m3e_env.search.progress import search_progress
 from m3e_env.search.result import Result
-from m3e_env.simulation.simulator import simulate_batch
+from m3e_env.simulation.simulator import scorer_for
 
 DEFAULT_SAMPLES = 10_000
 
@@ -27,7 +28,16 @@ class Solver(abc.ABC):
     objectives: tuple[str, ...] = GROUP_OBJECTIVES
     supported_features: tuple[str, ...] = ()  # of `Instance.features`; `solve` refuses the others
     reads_tables = True  # False promises a black-box search, which learns from scores alone
+    online = False  # True promises one pass that never sees the future or the true costs
     default_samples = DEFAULT_SAMPLES
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """A new `search` makes its own promises: it inherits none that go beyond groups."""
+        super().__init_subclass__(**options)
+        if "search" in vars(cls) and "supported_features" not in vars(cls):
+            cls.supported_features = ()
+            if "objectives" not in vars(cls):
+                cls.objectives = tuple(name for name in cls.objectives if name in GROUP_OBJECTIVES)
 
     @abc.abstractmethod
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
@@ -71,8 +81,7 @@ class Solver(abc.ABC):
         seed = whole_number("seed", seed, 0, MAX_SEED)
         rng = np.random.default_rng(seed)
 
-        no_genomes = np.empty((0, instance.num_jobs), np.int64)
-        simulate_batch(instance, no_genomes, no_genomes, objective=objective)  # loads the scoring kernel
+        scorer_for(instance, objective).warm_up()
         self.warm_up()
         with search_progress(name, progress) as on_progress:
             counter = SampleCounter(
@@ -85,12 +94,12 @@ class Solver(abc.ABC):
         mapping = counter.best_mapping
         if mapping is None:
             raise InputError(f"{name} scored no mapping; its search must call counter.score at least once")
-        cores, priorities = mapping.to_genome()
+        makespan = scorer_for(instance).score_mapping(mapping)[0]
         return Result(
             solver=name,
             instance=instance,
-            mapping=mapping,
-            makespan=float(simulate_batch(instance, cores[None], priorities[None])[0]),
+            mapping=mapping.for_jobs_of(instance),
+            makespan=makespan,
             objective=objective,
             value=counter.best_value,
             samples=counter.samples,
@@ -101,6 +110,7 @@ class Solver(abc.ABC):
             proven_optimal=counter.proven_optimal,
             interrupted=counter.stopped,
             details=counter.details,
+            online=self.online,
         )
 
 

@@ -12,9 +12,11 @@ import numpy as np
 
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
+from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance, checked_instance
 from m3e_env.problem.objectives import MAKESPAN, objective_named, objective_value
 
+_WIDEST_RATIO = 1e7  # times the rounding of a float, it is about 1e-9
 _NEVER = np.iinfo(np.int64).max
 
 
@@ -41,9 +43,27 @@ class Scratch(NamedTuple):
     heads: Ints
 
 
+def closed_form_fault(instance: Instance, objective: str = "makespan") -> str | None:
+    """Why the closed form cannot score this, or None if it can."""
+    if instance.features:
+        return f"it has {' and '.join(instance.features)}"
+    if objective_named(objective).of_requests:
+        return f"the objective is {objective}"
+    if instance.demand.max() > _WIDEST_RATIO * instance.bytes_per_cycle:
+        hungry = instance.demand > _WIDEST_RATIO * instance.bytes_per_cycle
+        if instance.latency[hungry].min() * _WIDEST_RATIO < instance.latency.max(axis=1).sum():
+            return (
+                f"a job demands over {_WIDEST_RATIO:g} times the bandwidth and is as many times shorter than "
+                "the rest, so rounding could lose it"
+            )
+    return None
+
+
 def problem_of(instance: Instance, objective: str = "makespan") -> Problem:
     goal = objective_named(objective)
     goal.check(checked_instance(instance))
+    if fault := closed_form_fault(instance, objective):
+        raise InputError(f"{instance.name!r} is not a plain group: {fault}; use magma, or M3EOnline-v0")
     energy = instance.latency if instance.energy is None else instance.energy
     return Problem(
         instance.latency,

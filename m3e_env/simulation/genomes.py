@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import Instance
 
 
 class SortSpace(NamedTuple):
@@ -33,11 +34,17 @@ def as_genomes(cores: ArrayLike, priorities: ArrayLike, jobs: int) -> tuple[Ints
     return _kernel_ready(cores, np.int64), _kernel_ready(priorities, np.float64)
 
 
-def genome_fault(cores: Ints, priorities: Floats, num_cores: int) -> InputError:
-    """The error for a genome that `genes_in_range` refused."""
+def genome_fault(instance: Instance, cores: Ints, priorities: Floats) -> InputError:
+    """The error for a genome that a kernel refused."""
+    num_cores, allowed = instance.num_cores, instance.allowed
     for job, (core, priority) in enumerate(zip(cores, priorities, strict=True)):
         if not 0 <= core < num_cores:
             return InputError(f"job {job} is on core {core}, but the cores are 0 to {num_cores - 1}")
+        if allowed is not None and not allowed[job, core]:
+            return InputError(
+                f"job {job} ({instance.job_names[job]!r:.60}) is on core {core}, which is not allowed to run "
+                f"it; its cores are {np.flatnonzero(allowed[job]).tolist()}"
+            )
         if not np.isfinite(priority):
             return InputError(f"job {job} has priority {priority}; priorities must be finite")
     raise AssertionError("the kernel refused a valid genome")

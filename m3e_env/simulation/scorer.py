@@ -1,68 +1,41 @@
-"""The one choice of how an instance is scored. The simulator, the counter and the searches all ask here."""
+"""What every scorer offers: values, ranks and schedules for the mappings of one instance."""
+
+import abc
 
 import numpy as np
 
 from m3e_env.base.arrays import Floats, Ints
-from m3e_env.base.compiled import kernel
 from m3e_env.problem.instance import Instance
-from m3e_env.problem.mapping import Mapping, checked_mapping
+from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.schedule import Schedule
-from m3e_env.simulation.closed_form import Problem, Scratch, new_scratch, problem_of, score, stall_rate
-from m3e_env.simulation.genomes import SortSpace, genes_in_range, genome_fault, new_sort_space, sort_jobs
 
 
-class Scorer:
-    """Scores mappings of one instance. A compiled search calls `score` on its `problem` and `scratch`.
+class Scorer(abc.ABC):
+    """Get one from `scorer_for`. It is not for two threads at once.
 
-    It is not for two threads at once.
+    A rank is a value with its ties broken, which only those of `misses` need. A compiled search passes a
+    scorer's `problem` and `scratch` to the kernels of that kind of scorer.
     """
 
     def __init__(self, instance: Instance, objective: str) -> None:
-        self.instance = instance
-        self.problem = problem_of(instance, objective)
-        self.scratch = new_scratch(instance.num_jobs, instance.num_cores)
-        self._sort_space = new_sort_space(instance.num_jobs)
+        self.instance, self.objective = instance, objective
 
-    def score_genomes(self, cores: Ints, priorities: Floats) -> Floats:
-        """The values of arrays from `as_genomes`."""
-        values = np.empty(len(cores))
-        bad_row = _score_rows(self.problem, cores, priorities, values, self.scratch, self._sort_space)
-        if bad_row >= 0:
-            raise genome_fault(cores[bad_row], priorities[bad_row], self.instance.num_cores)
-        return values
+    def warm_up(self) -> None:
+        """Load the kernels, so that no search's clock runs while they compile."""
+        jobs = self.instance.num_jobs
+        self.score_genomes(np.empty((0, jobs), np.int64), np.empty((0, jobs)))
 
-    def schedule(self, mapping: Mapping) -> Schedule:
-        instance = self.instance
-        cores, order = checked_mapping(instance, mapping).interleaved()
-        makespan = score(problem_of(instance), cores, order, self.scratch)
-        no_stall_end = self.scratch.end[: instance.num_jobs]
-        before = np.full(instance.num_jobs, -1)  # the job ahead in the queue; −1 reads the 0 appended below
-        for queue in mapping.queues:
-            before[queue[1:]] = queue[:-1]
-        no_stall_times, moment = np.unique(np.append(no_stall_end, 0.0), return_inverse=True)
-        demand = instance.demand[np.arange(instance.num_jobs), cores]
-        steps = np.bincount(moment[before], demand, len(no_stall_times)) - np.bincount(moment[:-1], demand)
-        loads = np.cumsum(steps[:-1]) / instance.bytes_per_cycle
-        stall_rates = np.array([stall_rate(load) for load in loads.tolist()])
-        times = no_stall_times + np.append(0.0, np.cumsum(np.diff(no_stall_times) * stall_rates))
-        times = np.append(np.minimum(times[:-1], makespan), makespan)  # the same sum, rounded the same way
-        start, end = times[moment[before]], times[moment[:-1]]
-        return Schedule(instance, mapping, makespan, cores, start, end, times, 1.0 + stall_rates)
+    @abc.abstractmethod
+    def score_genomes(self, cores: Ints, priorities: Floats) -> tuple[Floats, Floats]:
+        """The values and ranks of arrays from `as_genomes`."""
 
+    @abc.abstractmethod
+    def score_mapping(self, mapping: Mapping) -> tuple[float, float]:
+        """The value and rank of a mapping, as it is given."""
 
-def scorer_for(instance: Instance, objective: str = "makespan") -> Scorer:
-    return Scorer(instance, objective)
+    @abc.abstractmethod
+    def decode(self, cores: Ints, priorities: Floats) -> Mapping:
+        """The mapping of one genome."""
 
-
-@kernel
-def _score_rows(
-    problem: Problem, cores: Ints, priorities: Floats, values: Floats, scratch: Scratch, space: SortSpace
-) -> int:
-    """Fill `values`. Returns the first row with a gene out of range, or −1."""
-    for row in range(len(cores)):
-        its_cores, its_priorities = cores[row], priorities[row]
-        if not genes_in_range(its_cores, its_priorities, problem.latency.shape[1]):
-            return row
-        sort_jobs(its_priorities, space)
-        values[row] = score(problem, its_cores, space.order, scratch)
-    return -1
+    @abc.abstractmethod
+    def schedule(self, mapping: Mapping) -> Schedule: ...

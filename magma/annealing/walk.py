@@ -10,6 +10,7 @@ from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, new_stream, uniform
 from m3e_env.search.counter import SampleCounter
 from m3e_env.simulation.closed_form import Problem, Scratch, score
+from m3e_env.simulation.closed_form_scorer import ClosedFormScorer
 from magma.annealing.guided_moves import guided_move
 from magma.annealing.moves import Queues, blind_move, exchange
 
@@ -38,6 +39,7 @@ def anneal(
 
     The first and last temperature are shares of the value. With `prices` the moves are guided.
     """
+    assert isinstance(counter.scorer, ClosedFormScorer)
     problem, scratch = counter.scorer.problem, counter.scorer.scratch
     jobs = counter.instance.num_jobs
     queues = _best_queues(counter)

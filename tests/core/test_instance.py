@@ -67,7 +67,7 @@ def test_the_stored_samples_open():
     ("change", "message"),
     [
         ({"deadlines": [1]}, "unknown field 'deadlines'"),
-        ({"version": 2}, "upgrade"),
+        ({"version": 99}, "upgrade"),
         ({"format": "x"}, "not an"),
     ],
 )

@@ -105,7 +105,7 @@ def test_warming_up_is_not_on_the_clock():
             events.append("warm up")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("m3e_env.counter.time.perf_counter", lambda: events.append("clock") or 0.0)
+        patch.setattr("m3e_env.search.counter.time.perf_counter", lambda: events.append("clock") or 0.0)
         Recorder().solve(INSTANCE, 1)
     assert events[:2] == ["warm up", "clock"]
 

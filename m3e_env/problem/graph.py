@@ -1,0 +1,81 @@
+"""An instance's edges and requests as arrays, which kernels can take."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.compiled import kernel
+from m3e_env.problem.edges import neighbours, topological_order
+from m3e_env.problem.request import Request, jobs_and_owners
+
+
+class Graph(NamedTuple):
+    """Times are in cycles, and every array is read-only."""
+
+    first_successor: Ints  # job j's are successors[first_successor[j] : first_successor[j + 1]]
+    successors: Ints
+    first_predecessor: Ints
+    predecessors: Ints
+    order: Ints  # the jobs, each after its predecessors
+    request: Ints  # one a job, like the next two
+    release: Floats  # its request's arrival
+    shortest: Floats  # its true time with the memory to itself, on its best allowed core
+    arrival: Floats  # one a request, like the rest
+    deadline: Floats  # infinite where there is none
+    weight: Floats
+    alone: Floats  # from its arrival to its earliest possible end
+
+
+def graph_of(edges: Ints, requests: Sequence[Request], shortest: Floats) -> Graph:
+    jobs = len(shortest)
+    members, owners = jobs_and_owners(requests)
+    request = np.empty(jobs, np.int64)
+    request[members] = owners
+    arrival = np.array([each.arrival for each in requests])
+    links = (*neighbours(edges[:, 0], edges[:, 1], jobs), *neighbours(edges[:, 1], edges[:, 0], jobs))
+    graph = Graph(
+        *links,
+        topological_order(edges, jobs),
+        request,
+        arrival[request],
+        shortest,
+        arrival,
+        np.array([np.inf if each.deadline is None else each.deadline for each in requests]),
+        np.array([each.weight for each in requests]),
+        np.zeros(len(requests)),
+    )
+    for array in graph[:-1]:
+        array.flags.writeable = False
+    np.maximum.at(graph.alone, request, earliest_ends(graph, shortest))
+    graph.alone.flags.writeable = False
+    return graph
+
+
+def earliest_ends(graph: Graph, durations: Floats) -> Floats:
+    """Each job's earliest end if none waited for a core, counted from the arrival of its own request."""
+    ends = np.array(durations, np.float64)
+    _add_paths_before(graph.order, graph.first_predecessor, graph.predecessors, graph.release, ends)
+    return ends
+
+
+def longest_tails(graph: Graph, durations: Floats) -> Floats:
+    """The longest path from each job's start, through its successors in any request."""
+    tails, backwards, no_release = (
+        np.array(durations, np.float64),
+        graph.order[::-1].copy(),
+        0 * graph.release,
+    )
+    backwards.flags.writeable = no_release.flags.writeable = False
+    _add_paths_before(backwards, graph.first_successor, graph.successors, no_release, tails)
+    return tails
+
+
+@kernel
+def _add_paths_before(order: Ints, first: Ints, earlier: Ints, release: Floats, lengths: Floats) -> None:
+    for job in order:
+        start = 0.0
+        for other in earlier[first[job] : first[job + 1]]:
+            start = max(start, lengths[other] + (release[other] - release[job]))
+        lengths[job] += start

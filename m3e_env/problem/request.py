@@ -1,0 +1,113 @@
+"""A request: the jobs of one inference, with its arrival and deadline."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from m3e_env.base.arrays import Ints
+from m3e_env.base.checks import MAX_JOBS, positive_number, whole_number
+from m3e_env.base.errors import InputError
+
+
+@dataclass(frozen=True, init=False)
+class Request:
+    """Jobs that arrive together, and that are done when the last of them ends.
+
+    Args:
+        jobs: The indices of its jobs.
+        arrival: None of them starts before this time, in cycles.
+        deadline: The absolute time by which all should end, in cycles, or None.
+        weight: How much the request counts in `misses` and `antt`.
+    """
+
+    jobs: Sequence[int]
+    arrival: float
+    deadline: float | None
+    weight: float
+
+    def __init__(
+        self, jobs: Iterable[int], arrival: float = 0, deadline: float | None = None, weight: float = 1
+    ) -> None:
+        arrival = positive_number("a request's arrival", arrival, or_zero=True)
+        if deadline is not None:
+            deadline = positive_number("a request's deadline", deadline, or_zero=True)
+            if deadline < arrival:
+                raise InputError(
+                    f"a request's deadline ({deadline:g}) is before its arrival ({arrival:g}); "
+                    "a deadline is an absolute time, so add the arrival to it"
+                )
+        weight = positive_number("a request's weight", weight)
+        self.__dict__.update(jobs=_job_indices(jobs), arrival=arrival, deadline=deadline, weight=weight)
+
+
+class WholeInstance(Request):
+    """The one request of an instance that was given none. It follows the instance through `replace`."""
+
+    def __init__(self, jobs: int) -> None:
+        self.__dict__.update(jobs=range(jobs), arrival=0.0, deadline=None, weight=1.0)
+
+
+def checked_requests(requests: Any, jobs: int) -> tuple[Request, ...]:
+    """The requests, once every one of `jobs` jobs is known to be in exactly one."""
+    if requests is None:
+        return (WholeInstance(jobs),)
+    if not isinstance(requests, list | tuple) or not all(isinstance(each, Request) for each in requests):
+        raise InputError("requests must be a list of Request, such as [Request([0, 1], deadline=500)]")
+    if not requests or (len(requests) == 1 and isinstance(requests[0], WholeInstance)):
+        return (WholeInstance(jobs),)
+    members, owners = jobs_and_owners(requests)
+    if members.max() >= jobs:
+        raise InputError(
+            f"request {owners[members.argmax()]} holds job {members.max()}, but the jobs are 0 to {jobs - 1}"
+        )
+    counts = np.bincount(members, minlength=jobs)
+    if counts.max() > 1:
+        first, second = owners[members == counts.argmax()][:2]
+        where = f"in request {first} twice" if first == second else f"in requests {first} and {second}"
+        raise InputError(f"job {counts.argmax()} is {where}; every job must be in exactly one request")
+    if counts.min() == 0:
+        raise InputError(f"job {counts.argmin()} is in no request; every job must be in exactly one")
+    only = requests[0]
+    if len(requests) == 1 and (only.arrival, only.deadline, only.weight) == (0, None, 1):
+        return (WholeInstance(jobs),)
+    return tuple(requests)
+
+
+def jobs_and_owners(requests: Sequence[Request]) -> tuple[Ints, Ints]:
+    """All the requests' jobs in a row, and the index of the request of each."""
+    sizes = [len(request.jobs) for request in requests]
+    members = itertools.chain.from_iterable(request.jobs for request in requests)
+    return np.fromiter(members, np.int64, sum(sizes)), np.repeat(np.arange(len(sizes)), sizes)
+
+
+def requests_among(requests: Sequence[Request], owners: Ints) -> list[Request]:
+    """The requests of some jobs, given the index in `requests` of each one's."""
+    members: dict[int, list[int]] = {}
+    for job, owner in enumerate(owners.tolist()):
+        members.setdefault(owner, []).append(job)
+    return [replace(requests[owner], jobs=members[owner]) for owner in sorted(members)]
+
+
+def stored_requests(requests: Sequence[Request]) -> list[dict[str, Any]]:
+    return [vars(request).copy() for request in requests if not isinstance(request, WholeInstance)]
+
+
+def restored_requests(stored: Any) -> list[Request]:
+    try:
+        return [Request(**fields) for fields in stored]
+    except TypeError as error:
+        raise InputError("requests must be a list, each with jobs, arrival, deadline and weight") from error
+
+
+def _job_indices(jobs: Any) -> tuple[int, ...]:
+    if isinstance(jobs, range) and jobs.step == 1 and 0 <= jobs.start < jobs.stop <= MAX_JOBS:
+        return tuple(jobs)
+    if not isinstance(jobs, Iterable):
+        raise InputError(f"a request's jobs are a list of indices, such as [0, 1], not {jobs!r:.80}")
+    indices = tuple(whole_number("a job in a request", job, 0, MAX_JOBS - 1) for job in jobs)
+    if not indices:
+        raise InputError("a request needs at least one job")
+    return indices

@@ -1,0 +1,109 @@
+"""The event kernel: running jobs that share the bandwidth, from one event to the next.
+
+It stops at every event, so its caller decides what starts: a mapping's queues, a genome or an agent. Its
+whole state is the time and an array of `Running` records. A stop that changes no job's pace changes no
+number, so an episode and a simulation of its mapping round alike.
+"""
+
+import numpy as np
+
+from m3e_env.base.arrays import Ints
+from m3e_env.base.compiled import kernel
+from m3e_env.base.records import Record
+
+IDLE = -1
+SAME_INSTANT = 1.0 + 1e-13  # times that only rounding tells apart
+
+
+class Running(Record):
+    """What one core runs."""
+
+    job: int  # or IDLE
+    demand: float  # bytes a cycle; 0 when idle
+    pace: float  # cycles for each no-stall cycle, so at least 1
+    since: float  # when the job took that pace
+    left: float  # its no-stall cycles left at that time
+    finish: float  # when it will end if it keeps its pace; infinite when idle
+
+
+RUNNING = Running.dtype
+
+
+@kernel
+def start_job(running: np.ndarray, core: int, job: int, latency: float, demand: float, now: float) -> None:
+    slot = running[np.uint64(core)]
+    slot.job, slot.demand, slot.pace = job, demand, 1.0
+    slot.since, slot.left, slot.finish = now, latency, now + latency
+
+
+@kernel
+def make_idle(running: np.ndarray, core: int) -> None:
+    start_job(running, core, IDLE, np.inf, 0.0, 0.0)
+
+
+@kernel
+def advance(
+    running: np.ndarray, now: float, until: float, bandwidth: float, fair: bool, ended: Ints
+) -> tuple[float, int]:
+    """Go on to the first end of a job, or to `until` if that is sooner.
+
+    Returns the new time, and how many cores' jobs end then. Those cores are put in `ended`, and the caller
+    makes each idle. The time is infinite if nothing runs and `until` is.
+    """
+    level, load = 1.0, 0.0
+    if fair:
+        level = fair_level(running, bandwidth)
+    else:
+        load = total_demand(running) / bandwidth
+    first = np.inf
+    for core in range(len(running)):
+        slot = running[core]
+        pace = max(slot.demand / level if fair else load, 1.0)
+        left = slot.left - (now - slot.since) / slot.pace
+        changed = pace != slot.pace
+        slot.left = left if changed else slot.left
+        slot.since = now if changed else slot.since
+        slot.pace = pace
+        slot.finish = slot.since + slot.left * pace
+        first = min(first, slot.finish)
+    instant = min(first, until) * SAME_INSTANT
+    count = 0
+    for core in range(len(running)):
+        ended[np.uint64(count)] = core
+        count += running[core].finish <= instant
+    return until if until <= instant else first, count if first < np.inf else 0
+
+
+@kernel
+def total_demand(running: np.ndarray) -> float:
+    total = 0.0
+    for core in range(len(running)):
+        total += running[core].demand
+    return total
+
+
+@kernel
+def fair_level(running: np.ndarray, bandwidth: float) -> float:
+    """The most that max-min sharing grants a job. Where there is enough for all, no demand is above it.
+
+    Granting any jobs their demands and sharing the rest evenly gives a level that is not too high, and the
+    right jobs, which are the most modest, give the level itself.
+    """
+    cores = len(running)
+    if cores <= 4:  # sorted with no branch that depends on the data
+        a, b = running[0].demand, running[1].demand if cores > 1 else 0.0
+        c, d = running[2].demand if cores > 2 else 0.0, running[3].demand if cores > 3 else 0.0
+        a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
+        least, b, c = min(a, c), max(a, c), min(b, d)
+        rest = bandwidth - least
+        return max(max(bandwidth * 0.25, rest / 3.0), max((rest - min(b, c)) * 0.5, rest - (b + c)))
+    level = bandwidth / cores
+    while True:
+        rest, hungry = bandwidth, 0
+        for core in range(cores):
+            demand = running[core].demand
+            rest -= demand if demand <= level else 0.0
+            hungry += demand > level
+        if hungry == 0 or not rest / hungry > level:
+            return level
+        level = rest / hungry
