@@ -113,6 +113,6 @@ def _with_distinct_tenants(models: Iterable[Workload]) -> tuple[Workload, ...]:
             copies[label], labels[tenant] = 1, label
         if any(tenant != label for tenant, label in labels.items()):
             layers = tuple(dataclasses.replace(layer, tenant=labels[layer.tenant]) for layer in model.layers)
-            model = dataclasses.replace(model, layers=layers)
+            model = dataclasses.replace(model, layers=layers, keep_tenants=True)
         distinct.append(model)
     return tuple(distinct)

@@ -1,19 +1,55 @@
-"""A workload: a model's named layers."""
+"""A workload: a model's named layers, and which of them wait for which."""
 
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from m3e_env.base.checks import MAX_JOBS, whole_number
+from m3e_env.base.errors import InputError, errors_at
+from m3e_env.workloads.graph import CheckedEdges, Edge, checked_edges
 from m3e_env.workloads.layer import Layer
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Workload:
-    """A model's layers in order. `notices` say what its source held that is not counted."""
+    """A model as a graph of layers.
+
+    Args:
+        name: The model's name. It becomes the layers' tenant, unless they belong to several.
+        layers: Its layers. Each becomes one job.
+        notices: What its source held that is not counted.
+        edges: Pairs of indices into `layers`: the first must end before the second starts. Without them the
+            layers are a chain in their order, and with `()` they are independent. They are kept sorted.
+        keep_tenants: Leave the layers' own tenant, even where they all share one.
+    """
 
     name: str
     layers: tuple[Layer, ...]
-    notices: tuple[str, ...] = ()
+    notices: tuple[str, ...]
+    edges: tuple[Edge, ...]
+    keep_tenants: bool = field(repr=False, compare=False)
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "layers", tuple(self.layers))
-        whole_number(f"{self.name}: the number of layers", len(self.layers), high=MAX_JOBS)
+    def __init__(
+        self,
+        name: str,
+        layers: Iterable[Layer],
+        notices: Iterable[str] = (),
+        edges: Iterable[Edge] | None = None,
+        *,
+        keep_tenants: bool = False,
+    ) -> None:
+        layers, notices = tuple(layers), tuple(notices)
+        whole_number(f"{name}: the number of layers", len(layers), high=MAX_JOBS)
+        if not all(isinstance(layer, Layer) for layer in layers):
+            raise InputError(f"{name}: layers must be Layer objects, such as another workload's .layers")
+        tenants = {layer.tenant for layer in layers}
+        if len(tenants) == 1 and name not in tenants and not keep_tenants:
+            layers = tuple(dataclasses.replace(layer, tenant=name) for layer in layers)
+        # `dataclasses.replace(workload, layers=...)` brings along edges that the caller never chose.
+        if isinstance(edges, CheckedEdges) and edges.num_layers != len(layers):
+            notices += (f"{name}: the edges were for {edges.num_layers} layers, so these form a chain",)
+            edges = None
+        if not isinstance(edges, CheckedEdges):
+            with errors_at(name):
+                edges = checked_edges(edges, layers)
+        vars(self).update(name=name, layers=layers, notices=notices, edges=edges, keep_tenants=keep_tenants)

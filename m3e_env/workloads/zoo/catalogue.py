@@ -96,7 +96,7 @@ def _letters(name: str) -> str:
 
 
 def load_model(name: str, /, **options: int) -> Workload:
-    """A zoo model's layers. The options are `batch`, and `image_size` or `sequence_length`."""
+    """A zoo model's graph of layers. The options are `batch`, and `image_size` or `sequence_length`."""
     found = find_name(name, MODELS) if isinstance(name, str) else None
     if found is None:
         raise unknown_name("model", name, MODELS)
@@ -116,4 +116,4 @@ def _generated(name: str, changes: tuple[tuple[str, int], ...]) -> Workload:
     net = Network(label, options.pop("batch"))
     with errors_at(f"{label} cannot be built at that size"):
         MODELS[name]._generate(net, **options)
-    return Workload(label, tuple(net.layers))
+    return Workload(label, net.layers, edges=net.edges)

@@ -35,7 +35,7 @@ def googlenet(net: Network, image_size: int) -> None:
                 [(before5, 1), (five, 5)],
                 [(after_pool, 1)],
             )
-    net.linear("classifier", maps.channels, CLASSES)
+    net.linear("classifier", maps.channels, CLASSES, after=maps.sources)
 
 
 def inception_v4(net: Network, image_size: int) -> None:
@@ -74,7 +74,7 @@ def inception_v4(net: Network, image_size: int) -> None:
             _block(net, f"{name}.short.fork", short, [(256, (1, 3))], [(256, (3, 1))]),
             _block(net, f"{name}.long.fork", long, [(256, (1, 3))], [(256, (3, 1))]),
         )
-    net.linear("classifier", maps.channels, CLASSES)
+    net.linear("classifier", maps.channels, CLASSES, after=maps.sources)
 
 
 def _block(
@@ -94,4 +94,5 @@ def _block(
 
 def _reduction(net: Network, name: str, maps: Maps, *branches: Branch) -> Maps:
     """A block that halves the maps, beside a pooled copy of its input."""
-    return concatenated(_block(net, name, maps, *branches, last_stride=2, pad_last=False), maps.pooled(3, 2))
+    halved = _block(net, name, maps, *branches, last_stride=2, pad_last=False)
+    return concatenated(halved, maps.pooled(3, 2)._replace(sources=()))

@@ -1,8 +1,9 @@
 """Language models. Encoders end at their hidden states; decoders score the next token only."""
 
 import dataclasses
+import itertools
 
-from m3e_env.workloads.zoo.network import Network
+from m3e_env.workloads.zoo.network import Network, Sources
 from m3e_env.workloads.zoo.transformer import Transformer
 
 BASE = Transformer(depth=12, width=768, heads=12, hidden=3072)
@@ -37,9 +38,10 @@ def transformer_xl(net: Network, sequence_length: int) -> None:
 
 
 def _relative_stack(net: Network, shape: Transformer, tokens: int, *, keys: int, distances: int) -> None:
+    states: Sources = ()
     for block in range(1, shape.depth + 1):
-        shape.attention(net, f"block{block}.attention", tokens, keys, distances=distances)
-        shape.feed_forward(net, f"block{block}", tokens)
+        states = shape.attention(net, f"block{block}.attention", tokens, keys, states, distances=distances)
+        states = shape.feed_forward(net, f"block{block}", tokens, states)
 
 
 def reformer(net: Network, sequence_length: int) -> None:
@@ -48,16 +50,20 @@ def reformer(net: Network, sequence_length: int) -> None:
     chunks = -(-sequence_length // chunk)
     tokens, inner = chunks * chunk, shape.heads * head_width
     keys = min(2 * chunk, tokens)  # a chunk attends to itself and to the one before it
+    states: Sources = ()
     for block in range(1, shape.depth + 1):
         name, hashed = f"block{block}.attention", block % 2 == 0
-        for projection in ("query_key", "value") if hashed else ("query", "key", "value"):
-            net.linear(f"{name}.{projection}", shape.width, inner, tokens)
+        compared: Sources = ()
+        for projection in ("query_key",) if hashed else ("query", "key"):
+            compared += net.linear(f"{name}.{projection}", shape.width, inner, tokens, after=states)
+        value = net.linear(f"{name}.value", shape.width, inner, tokens, after=states)
         if hashed and chunks > 1:
-            net.product(f"{name}.hash", tokens, _hash_width(chunks), head_width, shape.heads)
-        net.product(f"{name}.scores", chunk, keys, head_width, shape.heads * chunks)
-        net.product(f"{name}.context", chunk, head_width, keys, shape.heads * chunks)
-        net.linear(f"{name}.output", inner, shape.width, tokens)
-        shape.feed_forward(net, f"block{block}", tokens)
+            buckets = _hash_width(chunks)
+            compared = net.product(f"{name}.hash", tokens, buckets, head_width, shape.heads, after=compared)
+        scores = net.product(f"{name}.scores", chunk, keys, head_width, shape.heads * chunks, after=compared)
+        net.product(f"{name}.context", chunk, head_width, keys, shape.heads * chunks, after=scores + value)
+        states = net.linear(f"{name}.output", inner, shape.width, tokens)
+        states = shape.feed_forward(net, f"block{block}", tokens, states)
     net.linear("next_token", 2 * shape.width, 320)  # reads both reversible streams
 
 
@@ -69,15 +75,18 @@ def _hash_width(chunks: int) -> int:
 
 def elmo(net: Network, sequence_length: int) -> None:
     tokens, characters, features, cell, width = sequence_length, 50, 2048, 4096, 512
+    words: Sources = ()
     for filter, channels in enumerate([32, 32, 64, 128, 256, 512, 1024], 1):
-        net.token_conv(f"characters.conv{filter}", tokens, characters, 16, channels, filter)
+        words += net.token_conv(f"characters.conv{filter}", tokens, characters, 16, channels, filter)
     for index in (1, 2):
-        net.linear(f"highway{index}", features, 2 * features, tokens)
-    net.linear("projection", features, width, tokens)
-    for name in ("forward1", "backward1", "forward2", "backward2"):
-        net.linear(f"{name}.input", width, 4 * cell, tokens)
+        words = net.linear(f"highway{index}", features, 2 * features, tokens, after=words)
+    # The two directions never read each other's states.
+    states = dict.fromkeys(("forward", "backward"), net.linear("projection", features, width, tokens))
+    for level, direction in itertools.product((1, 2), states):
+        name = f"{direction}{level}"
+        net.linear(f"{name}.input", width, 4 * cell, tokens, after=states[direction])
         net.linear(f"{name}.recurrent", width, 4 * cell, tokens)
-        net.linear(f"{name}.projection", cell, width, tokens)
+        states[direction] = net.linear(f"{name}.projection", cell, width, tokens)
 
 
 def gpt2(net: Network, sequence_length: int) -> None:
@@ -100,8 +109,8 @@ def bart(net: Network, sequence_length: int) -> None:
 
 
 def _encoder_decoder(net: Network, shape: Transformer, tokens: int, *, vocabulary: int) -> None:
-    shape.stack(net, "encoder", tokens)
-    shape.stack(net, "decoder", tokens, source=tokens)
+    encoder = shape.stack(net, "encoder", tokens)
+    shape.stack(net, "decoder", tokens, encoder=encoder)
     net.linear("next_token", shape.width, vocabulary)
 
 

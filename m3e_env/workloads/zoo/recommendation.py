@@ -1,6 +1,6 @@
 """Recommendation models: the dense part only, because embedding look-ups stay on the host."""
 
-from m3e_env.workloads.zoo.network import Network
+from m3e_env.workloads.zoo.network import Network, Sources
 
 # DIN and DIEN embed a user in 18 numbers, and an item with its category in 36.
 USER, ITEM = 18, 36
@@ -24,27 +24,28 @@ def wide_deep(net: Network) -> None:
 
 
 def din(net: Network, sequence_length: int) -> None:
-    _score_history(net, sequence_length)
+    _score_history(net, sequence_length, ())
     net.product("attention.pool", 1, ITEM, sequence_length)
     _predict_click(net)
 
 
 def dien(net: Network, sequence_length: int) -> None:
-    _gru(net, "extractor", sequence_length)
-    net.linear("attention.query", ITEM, ITEM)
-    _score_history(net, sequence_length)
-    _gru(net, "evolution", sequence_length)
+    interests = _gru(net, "extractor", sequence_length, ())
+    query = net.linear("attention.query", ITEM, ITEM, after=())
+    scores = _score_history(net, sequence_length, interests + query)
+    _gru(net, "evolution", sequence_length, interests, gates=scores)
     _predict_click(net)
 
 
-def _gru(net: Network, name: str, steps: int) -> None:
-    net.linear(f"{name}.input", ITEM, 3 * ITEM, steps)
-    net.linear(f"{name}.recurrent", ITEM, 3 * ITEM, steps)
+def _gru(net: Network, name: str, steps: int, after: Sources, *, gates: Sources = ()) -> Sources:
+    """`gates` scale each step's update, so only the recurrent product waits for them."""
+    inputs = net.linear(f"{name}.input", ITEM, 3 * ITEM, steps, after=after)
+    return net.linear(f"{name}.recurrent", ITEM, 3 * ITEM, steps, after=inputs + gates)
 
 
-def _score_history(net: Network, items: int) -> None:
+def _score_history(net: Network, items: int, after: Sources) -> Sources:
     # The input is the candidate, one past item, their difference and their product.
-    net.mlp("attention", 4 * ITEM, 80, 40, 1, rows=items)
+    return net.mlp("attention", 4 * ITEM, 80, 40, 1, rows=items, after=after)
 
 
 def _predict_click(net: Network) -> None:

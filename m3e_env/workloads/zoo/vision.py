@@ -15,7 +15,8 @@ def resnet50(net: Network, image_size: int) -> None:
             inner = net.conv(f"{name}.conv", inner, width, 3, stride=stride)
             inner = net.conv(f"{name}.expand", inner, 4 * width)
             if block == 1:
-                net.conv(f"{name}.shortcut", maps, 4 * width, stride=stride)
+                shortcut = net.conv(f"{name}.shortcut", maps, 4 * width, stride=stride)
+                inner = inner._replace(sources=inner.sources + shortcut.sources)
             maps = inner
     net.linear("classifier", maps.channels, CLASSES)
 
@@ -78,7 +79,7 @@ def shufflenet(net: Network, image_size: int) -> None:
             inner = net.conv(f"{name}.group1", maps, channels, groups=4)
             inner = net.depthwise(f"{name}.depthwise", inner, 3, stride)
             inner = net.conv(f"{name}.group2", inner, channels, groups=4)
-            maps = Maps(width, inner.size)
+            maps = inner._replace(channels=width)
     net.linear("classifier", maps.channels, CLASSES)
 
 
@@ -99,5 +100,6 @@ def squeezenet(net: Network, image_size: int) -> None:
 def vit(net: Network, image_size: int) -> None:
     shape = Transformer(depth=12, width=768, heads=12, hidden=3072)
     patches = net.conv("patches", Maps(3, image_size), shape.width, 16, stride=16, padded=False)
-    shape.stack(net, "block", patches.size**2 + 1)  # one more token carries the class
+    tokens = patches.size**2 + 1  # one more token carries the class
+    shape.stack(net, "block", tokens, after=patches.sources)
     net.linear("classifier", shape.width, CLASSES)

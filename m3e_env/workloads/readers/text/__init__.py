@@ -7,6 +7,7 @@ from m3e_env.files.storage import PathLike
 from m3e_env.files.table import TextTable
 from m3e_env.files.table_columns import migrated_table
 from m3e_env.files.text import read_text
+from m3e_env.workloads.graph import tenant_chains
 from m3e_env.workloads.layer import Layer
 from m3e_env.workloads.readers.text.job_file import is_job_file, read_job_file
 from m3e_env.workloads.readers.text.layer_table import find_layer_header, read_layer_table
@@ -24,7 +25,8 @@ def read_text_workload(path: PathLike) -> Workload:
         return read_maestro(path, text, start)
     table = migrated_table(path, text, WORKLOAD_FORMAT)
     layers = _table_layers(table)
-    return Workload(Path(path).stem, tuple(layers), table.notices)
+    edges = tenant_chains(layer.tenant for layer in layers)
+    return Workload(Path(path).stem, layers, table.notices, edges, keep_tenants=True)
 
 
 def _table_layers(table: TextTable) -> list[Layer]:
