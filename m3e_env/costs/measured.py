@@ -1,5 +1,6 @@
 """Measured costs: a CSV with one row for each job on each type of core."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from m3e_env.base.checks import LARGEST_COST, SMALLEST_COST, check_problem_size
 from m3e_env.base.errors import InputError, errors_at, notify, unknown_name
 from m3e_env.files.documents import Format
 from m3e_env.files.storage import MAX_FILE_BYTES, PathLike, write_atomic
-from m3e_env.files.table import MAX_LINES, TextRow, TextTable, label_from, table_text
+from m3e_env.files.table import MAX_LINES, TextRow, TextTable, label_from, looks_like_number, table_text
 from m3e_env.files.table_columns import Header, header_candidates, migrated_table, version_marker
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.files.text import read_text, shown
@@ -24,8 +25,12 @@ _FORMAT = Format("m3e-costs")
 # Powers of ten: to nanoseconds, and to joules.
 _LATENCIES = {"latency_cycles": None, "latency_ns": 0, "latency_us": 3, "latency_ms": 6, "latency_s": 9}
 _ENERGIES = {"energy_pj": -12, "energy_nj": -9, "energy_uj": -6, "energy_mj": -3, "energy_j": 0}
-_COLUMNS = ("job", "tenant", "core_type", *_LATENCIES, "bytes", *_ENERGIES, "macs")
+_COUNTS = ("bytes", "macs")
+_MEASUREMENTS = (*_LATENCIES, *_ENERGIES, *_COUNTS)
+_COLUMNS = ("job", "tenant", "core_type", *_MEASUREMENTS)
 _SPELLINGS = {**{column: column for column in _COLUMNS}, "bytes_moved": "bytes"}
+# Headings match without their punctuation, which would turn a damaged "(?s)" into seconds.
+_WHOLE_UNIT = re.compile(r"[a-z]+(\s*[-_/,.:]?\s*[sj]|[\s_]*[(\[][sj][)\]])", re.IGNORECASE)
 # Decimal arithmetic rounds only once, so a template reads back to the very same floats.
 _EXACT = Context(prec=40)
 
@@ -115,6 +120,10 @@ def _header(table: TextTable) -> Header:
     if len(header.columns.keys() & _LATENCIES) != 1 or len(header.columns.keys() & _ENERGIES) > 1:
         cause = f"the header needs exactly one of {', '.join(_LATENCIES)}, and at most one energy column"
         raise table.error(header.line, cause)
+    for name, micro in (("latency_s", "latency_us"), ("energy_j", "energy_uj")):
+        if name in header.columns and not _WHOLE_UNIT.fullmatch(title := header.titles[header.columns[name]]):
+            cause = f"the unit in {shown(title)} is damaged, perhaps a lost µ; write {micro} or {name}"
+            raise table.error(header.line, cause, header.columns[name])
     return header
 
 
@@ -155,13 +164,24 @@ def _read_rows(
 
 class _CostReader:
     def __init__(self, header: Header, clock_ghz: float) -> None:
-        self.columns, self.numbers = header.columns, NumberReader(header.table)
+        self.columns = header.columns
+        measured = [index for name, index in header.columns.items() if name in _MEASUREMENTS]
+        self.numbers = NumberReader(header.table, measured)
+        # An unquoted 1,5 or 150 000 pushes the row's last number into the column after it.
+        after = max(measured) + 1
+        self.overflow = after if after in header.others and header.table.delimiter in ", " else None
         self.latency = next(name for name in _LATENCIES if name in header.columns)
         self.energy = next((name for name in _ENERGIES if name in header.columns), None)
         power = _LATENCIES[self.latency]
         self.cycles_a_unit = Decimal(1) if power is None else _EXACT.scaleb(Decimal(repr(clock_ghz)), power)
 
     def costs(self, row: TextRow) -> Costs:
+        if self.overflow is not None and looks_like_number(note := row.cell(self.overflow)):
+            cause = (
+                f"the note {shown(note)} is a bare number, so a value before it may have been split in two; "
+                "write 1.5 for 1,5 and 1500 for 1,500, or add a word to the note"
+            )
+            raise self.numbers.table.error(row.line, cause, self.overflow)
         cycles = _EXACT.multiply(self._number(row, self.latency, or_zero=False), self.cycles_a_unit)
         demand = float(_EXACT.divide(self._number(row, "bytes"), cycles))
         if not SMALLEST_COST <= float(cycles) <= LARGEST_COST or demand > LARGEST_COST:
@@ -172,7 +192,7 @@ class _CostReader:
         return float(cycles), demand, float(joules), float(macs)
 
     def _number(self, row: TextRow, name: str, *, or_zero: bool = True) -> Decimal:
-        return self.numbers.real(row, self.columns[name], name, or_zero=or_zero)
+        return self.numbers.real(row, self.columns[name], name, or_zero=or_zero, is_count=name in _COUNTS)
 
 
 def _template_rows(instance: Instance, first_cores: dict[str, int]) -> Iterator[list[object]]:

@@ -49,21 +49,21 @@ class Header:
         self.table, self.line, self.spellings = table, row.line, spellings
         known = {folded_name(spelling): column for spelling, column in spellings.items()}
         cells = _joined_words(row.cells, known) if table.delimiter == " " else row.cells
-        self.width = len(cells)
+        self.titles, self.width = cells, len(cells)
         self.columns: dict[str, int] = {}
         self.others: dict[int, str] = {}
-        self._repeated: list[int] = []
+        self.repeated: dict[int, str] = {}
         for index, cell in enumerate(cells):
             column = known.get(folded_name(cell))
             if column is None:
                 self.others[index] = cell
             elif self.columns.setdefault(column, index) != index:
-                self._repeated.append(index)
+                self.repeated[index] = column
 
     def accept(self, required: Collection[str]) -> None:
         """Take this row as the header, and the rows above it as titles."""
-        if self._repeated:
-            raise self.table.error(self.line, "this column repeats an earlier one", self._repeated[0])
+        if self.repeated:
+            raise self.table.error(self.line, "this column repeats an earlier one", min(self.repeated))
         for column in required:
             if column not in self.columns:
                 raise self.table.error(self.line, f"the header lacks the column {column!r}")

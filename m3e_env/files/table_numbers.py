@@ -1,6 +1,8 @@
 """Numbers in a table's cells, with either decimal mark and with or without thousands separators."""
 
+import functools
 import re
+from collections.abc import Iterable
 from decimal import Decimal
 
 from m3e_env.base.checks import LARGEST_COST, MAX_SIZE, SMALLEST_COST
@@ -21,11 +23,15 @@ _SPELLINGS = {
 
 
 class NumberReader:
-    """Reads 1,234 and 1.234 as the rest of their column shows, and refuses to guess where it doesn't."""
+    """Reads 1,234 and 1.234 by the one decimal mark of their file, and refuses to guess where it is in doubt.
 
-    def __init__(self, table: TextTable) -> None:
+    Only `columns` (by default all) are asked for that mark, since labels may look like numbers too.
+    """
+
+    def __init__(self, table: TextTable, columns: Iterable[int] | None = None) -> None:
         self.table = table
-        self._marks: dict[int, str | None] = {}
+        self._columns = None if columns is None else tuple(columns)
+        self._first_marked: dict[str, tuple[int, str]] = {}  # each mark's first line and cell
 
     def whole(self, row: TextRow, column: int, name: str, low: int = 1) -> int:
         cell = row.cell(column)
@@ -48,16 +54,26 @@ class NumberReader:
         )
         return height, width
 
-    def real(self, row: TextRow, column: int, name: str, *, or_zero: bool = False) -> Decimal:
+    def real(
+        self, row: TextRow, column: int, name: str, *, or_zero: bool = False, is_count: bool = False
+    ) -> Decimal:
+        """A measurement. One that `is_count` is seldom a fraction, so 150.000 needs more evidence there."""
         cell = row.cell(column)
-        value = Decimal(cell) if _PLAIN.fullmatch(cell) else self._value(row, column, name, whole=False)
+        if _PLAIN.fullmatch(cell):
+            value, marks = Decimal(cell), ["."] if "." in cell else [".", ","]
+        else:
+            value, marks = self._value(row, column, name, is_count=is_count), list(_readings(cell))
+        if len(marks) == 1:
+            self._hold_to_one_mark(row, column, marks[0])
         low = 0.0 if or_zero else SMALLEST_COST
         if not low <= float(value) <= LARGEST_COST:
             cause = f"{name} must be from {low:g} to {LARGEST_COST:g}, not {shown(cell)}"
             raise self.table.error(row.line, cause, column)
         return value
 
-    def _value(self, row: TextRow, column: int, name: str, *, whole: bool) -> Decimal:
+    def _value(
+        self, row: TextRow, column: int, name: str, *, whole: bool = False, is_count: bool = False
+    ) -> Decimal:
         cell = row.cell(column)
         if not cell:
             cause = "is empty" if column < len(row.cells) else "is missing: the row is short, or cut off"
@@ -67,22 +83,46 @@ class NumberReader:
             raise self.table.error(row.line, f"{name} must be a number, not {shown(cell)}", column)
         if len(set(readings.values())) == 1:
             return next(iter(readings.values()))
-        mark = self._column_mark(column)
-        # Semicolons suggest a decimal comma. Elsewhere a point is a point, and sizes have no fractions.
-        if not mark and self.table.delimiter != ";" and ("." in cell or (whole and cell[-3:] != "000")):
-            mark = "."
+        mark = self._mark_for(cell, column, whole=whole, is_count=is_count)
         if not mark:
             small, large = sorted(readings.values())
             cause = f"{name} {shown(cell)} is ambiguous; write {large}, or {small}0 if the mark is decimal"
             raise self.table.error(row.line, cause, column)
         return readings[mark]
 
-    def _column_mark(self, column: int) -> str | None:
-        if column not in self._marks:
-            cells = (row.cell(column) for row in self.table.rows() if not row.is_comment)
-            marks = {mark for found in map(_readings, cells) if len(found) == 1 for mark in found}
-            self._marks[column] = marks.pop() if len(marks) == 1 else None
-        return self._marks[column]
+    def _mark_for(self, cell: str, column: int, *, whole: bool, is_count: bool) -> str | None:
+        """The decimal mark under which to read a cell that makes sense under both."""
+        if len(self._shown_marks) == 1:
+            ((mark, columns),) = self._shown_marks.items()
+            # Taking the other mark for a thousands separator is a factor of 1,000 on a measurement, and
+            # columns are often pasted from different tools. So its own column must bear that out.
+            return mark if whole or mark in cell or column in columns else None
+        # Semicolons suggest a decimal comma. Elsewhere a point is a point, and sizes have no fractions.
+        delimiter = self.table.delimiter
+        if self._shown_marks or delimiter == ";" or (is_count and delimiter != ","):
+            return None
+        return "." if "." in cell or (whole and cell[-3:] != "000") else None
+
+    @functools.cached_property
+    def _shown_marks(self) -> dict[str, set[int]]:
+        """Each decimal mark that some cell needs, with the columns of such cells."""
+        marks: dict[str, set[int]] = {}
+        for row in self.table.rows():
+            if row.is_comment:
+                continue
+            for column in self._columns or range(len(row.cells)):
+                if len(readings := _readings(row.cell(column))) == 1:
+                    marks.setdefault(next(iter(readings)), set()).add(column)
+        return marks
+
+    def _hold_to_one_mark(self, row: TextRow, column: int, mark: str) -> None:
+        self._first_marked.setdefault(mark, (row.line, row.cell(column)))
+        if other := self._first_marked.get(_OTHER[mark]):
+            cause = (
+                f"{shown(row.cell(column))} needs {mark!r} as its decimal mark, but {shown(other[1])} "
+                f"on line {other[0]} needs {_OTHER[mark]!r}; use one mark throughout the file"
+            )
+            raise self.table.error(row.line, cause, column)
 
 
 def _readings(cell: str) -> dict[str, Decimal]:

@@ -31,7 +31,27 @@ Network Small {
   Layer Head { Type: GEMM Dimensions { M: 4, N: 10, K: 8 } }
 }
 """
-TABLES = {"jobs": JOBS, "scalesim-conv": SCALESIM_CONV, "scalesim-gemm": SCALESIM_GEMM, "own": OWN}
+GAMMA = "K,C,Y,X,R,S,T\n64,32,14,12,3,2,1\n1,96,28,28,3,3,2\n20,128,64,1,1,1,3\n"
+XRBENCH = """\
+Network eyes {
+  FPS: 60
+  Layer a { Type: CONV Dimensions: { K: 8, C: 4, Y: 9, X: 9, R: 3, S: 3 } }
+}
+Network gaze {
+  Dependency: { eyes }
+  Probability: 0.5
+  Layer b { Type: GEMM Dimensions: { M: 4, N: 10, K: 8 } }
+  Layer c { Type: GEMM Dimensions: { M: 4, N: 2, K: 10 } }
+  FPS: 29.97
+}
+"""
+TABLES = {
+    "jobs": JOBS,
+    "gamma": GAMMA,
+    "scalesim-conv": SCALESIM_CONV,
+    "scalesim-gemm": SCALESIM_GEMM,
+    "own": OWN,
+}
 
 
 def _with_fractions(text):

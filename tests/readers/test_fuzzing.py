@@ -8,7 +8,7 @@ from m3e_env.base.errors import InputError
 from m3e_env.costs.measured import read_costs
 from m3e_env.problem.platform_file import read_platform
 from m3e_env.workloads.readers.text import read_text_workload
-from tests.readers.samples import COSTS, MAESTRO, PLATFORM, SAMPLES, TABLES, saved
+from tests.readers.samples import COSTS, MAESTRO, PLATFORM, SAMPLES, TABLES, XRBENCH, saved
 
 PIECES = [
     *",;\t \n\r\"'{}[]#=.:x-0\0\ufeff²٣é",
@@ -28,7 +28,7 @@ PIECES = [
     ),
 ]
 READERS = {
-    **{name: (text, read_text_workload) for name, text in {**TABLES, "maestro": MAESTRO}.items()},
+    **{name: (text, read_text_workload) for name, text in {**TABLES, "maestro": MAESTRO, "xrbench": XRBENCH}.items()},
     "platform": (PLATFORM, read_platform),
     "costs": (COSTS, lambda path: read_costs(path, SAMPLES / "platform-v1.toml")),
 }

@@ -78,6 +78,40 @@ def test_the_rest_of_a_column_settles_its_decimal_mark(read, other, cycles):
     )
 
 
+def test_one_column_shows_the_decimal_mark_of_another(read):
+    instance = read("job;core_type;latency_cycles;bytes\n1.5;big;1,234;2,5\n1.5;little;2;0\n")
+    assert instance.latency[0, 0] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "job\tcore_type\tlatency_us\tbytes\na\tbig\t1,5\t150.000\na\tlittle\t2,25\t120.000\n",
+            "line 2, column 4: bytes '150.000' is ambiguous",
+        ),
+        (
+            "job\tcore_type\tlatency_us\tbytes\na\tbig\t1\t150.000\na\tlittle\t2\t120.000\n",
+            "line 2, column 4: bytes '150.000' is ambiguous",
+        ),
+        (
+            "job;core_type;latency_us;bytes\na;big;1,5;7\na;little;2;7.5\n",
+            "line 3, column 4: '7.5' needs '.' as its decimal mark, but '1,5' on line 2",
+        ),
+        ("job,core_type,latency (?s),bytes\na,big,1,5\na,little,2,5\n", "line 1, column 3: .* is damaged"),
+        ("job,core_type,latency_\ufffds,bytes\na,big,1,5\na,little,2,5\n", "line 1, column 3: .* is damaged"),
+        ("job,core_type,latency (s),bytes,energy [_J]\na,big,1,5,1\n", "line 1, column 5: .* is damaged"),
+        (
+            "job,core_type,latency_us,bytes,notes\na,big,1,5,150000\na,little,2,25,120000\n",
+            "line 2, column 5: the note '150000' is a bare number",
+        ),
+    ],
+)
+def test_a_doubtful_number_is_refused(read, text, message):
+    with pytest.raises(InputError, match=message):
+        read(text)
+
+
 def test_repeated_names_pair_up_in_order(read):
     rows = "a,big,1,0\na,big,2,0\nb,big,3,0\nb,little,30,0\na,little,10,0\na,little,20,0\n"
     instance = read("job,core_type,latency_cycles,bytes\n" + rows)

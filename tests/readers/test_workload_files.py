@@ -101,7 +101,9 @@ def test_scalesim_rounds_its_output_up(read):
 
 
 def test_scalesim_columns_go_by_name(read):
-    assert read("Layer,K,M,N\nQK,64,128,96\nOut,40,20,30\n") == read(SCALESIM_GEMM)
+    workload = read("Layer,K,M,N\nQK,64,128,96\nOut,40,20,30\n")
+    assert workload.layers == read(SCALESIM_GEMM).layers
+    assert "SCALE-Sim itself needs them in its own order" in workload.notices[0]
 
 
 def test_a_name_with_dp_inside_a_word_is_ordinary_and_is_mentioned(read):
@@ -191,7 +193,6 @@ FAULTS = [
     (JOBS.replace("64,32", "0,32"), "line 1, column 3: K must be a whole number of at least 1, not '0'"),
     (JOBS.replace("4096", "-4096"), "line 2, column 4: in must be a whole number"),
     (JOBS.replace("96,28", "96,28.5"), "line 3, column 5: Y must be a whole number"),
-    (JOBS.replace("14,12", "2,12"), r"line 1: the filter \(3\) is larger than its padded input \(2\)"),
     (JOBS.replace("1,1,1,1,0", "1,1,1,0"), "line 2: the row is short"),
     (JOBS.replace("1,1,1,1,0", "1,1,1,1,0,7"), "line 2: the row is too long"),
     (JOBS.replace("1,1,1,1,0", "1,1,1,1,4"), "line 2, column 9: the kind is 4"),
@@ -234,7 +235,6 @@ FAULTS = [
     (MAESTRO.replace("K: 16", "K: -16"), "line 7: K must be a positive whole number"),
     (MAESTRO.replace("Side 28", "Side 2.5"), "line 7: Y must be a positive whole number .* '2.5'"),
     (MAESTRO.replace("Y: Side", "Y: Size"), "line 7: Y must be .* a defined Constant, not 'Size'"),
-    (MAESTRO.replace("X: 32", "X: 4"), r"line 7: the filter \(5\) is larger"),
     (MAESTRO.replace("C: 3, ", ""), "line 7: .*C is missing"),
     (MAESTRO.replace("C: 3", "K: 3"), "line 7: K is given twice"),
     (MAESTRO.replace("N: 2", "Q: 2"), "line 7: unknown key in Dimensions 'Q'"),

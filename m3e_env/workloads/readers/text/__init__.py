@@ -9,6 +9,7 @@ from m3e_env.files.table_columns import migrated_table
 from m3e_env.files.text import read_text
 from m3e_env.workloads.graph import tenant_chains
 from m3e_env.workloads.layer import Layer
+from m3e_env.workloads.readers.text.gamma import find_gamma_header, read_gamma
 from m3e_env.workloads.readers.text.job_file import is_job_file, read_job_file
 from m3e_env.workloads.readers.text.layer_table import find_layer_header, read_layer_table
 from m3e_env.workloads.readers.text.maestro import find_maestro_start, read_maestro
@@ -19,7 +20,7 @@ WORKLOAD_FORMAT = Format("m3e-workload")
 
 
 def read_text_workload(path: PathLike) -> Workload:
-    """The layers of a job file, a SCALE-Sim topology, a MAESTRO file or our own CSV."""
+    """The layers of a job file, a SCALE-Sim topology, a GAMMA or MAESTRO file, or our own CSV."""
     text = read_text(path)
     if (start := find_maestro_start(text)) is not None:
         return read_maestro(path, text, start)
@@ -30,6 +31,8 @@ def read_text_workload(path: PathLike) -> Workload:
 
 
 def _table_layers(table: TextTable) -> list[Layer]:
+    if gamma := find_gamma_header(table):
+        return read_gamma(gamma)
     ours, scalesim = find_layer_header(table), find_scalesim_header(table)
     if ours and (not scalesim or len(ours.columns) >= len(scalesim.columns)):
         return read_layer_table(ours)
@@ -40,5 +43,6 @@ def _table_layers(table: TextTable) -> list[Layer]:
     raise table.error(
         next((row for row in table.head if not row.is_comment), table.head[0]).line,
         "not a known workload format, or cut off. It needs a header such as 'name, kind, out_channels, "
-        "in_channels, input, filter', or SCALE-Sim's, or rows of nine numbers, or MAESTRO's 'Network name {'",
+        "in_channels, input, filter', or SCALE-Sim's or GAMMA's, or rows of nine numbers, "
+        "or MAESTRO's 'Network name {'",
     )

@@ -9,7 +9,7 @@ from m3e_env.files.table import TextRow, TextTable, label_from
 from m3e_env.files.table_columns import Header, header_candidates
 from m3e_env.files.table_numbers import NumberReader
 from m3e_env.workloads.layer import KINDS, Layer
-from m3e_env.workloads.readers.text.transposed import transposed_layer
+from m3e_env.workloads.readers.text.sizes import transposed_layer
 
 _PAIRS = ("input", "filter", "stride", "padding", "dilation", "output_padding")
 _SIZES = ("out_channels", "in_channels", *_PAIRS, "groups", "batch", "m", "n", "k")
@@ -37,7 +37,8 @@ def read_layer_table(header: Header) -> list[Layer]:
     table = header.table
     header.refuse_others()
     header.accept(["kind"])
-    numbers, stem = NumberReader(table), Path(table.path).stem
+    numbers = NumberReader(table, [index for name, index in header.columns.items() if name in _SIZES])
+    stem = Path(table.path).stem
     positions: Counter[str] = Counter()
     layers = []
     for row in header.full_rows():

@@ -17,6 +17,7 @@ class Tokens:
         self.path, self.text = path, text
         self.place = self._end = start  # where the last token starts and ends
         self._open: list[tuple[str, int]] = []
+        self._counted = (0, 1)  # a place and its line
 
     def next(self, pattern: re.Pattern[str] = _TOKEN) -> str:
         """The next token. It is empty at the end of the file, which is an error inside a block."""
@@ -60,7 +61,10 @@ class Tokens:
         self._open.pop()
 
     def line(self, place: int) -> int:
-        return 1 + self.text.count("\n", 0, place)
+        # Counting on from the last answer keeps a file with many notices linear.
+        start, line = self._counted if self._counted[0] <= place else (0, 1)
+        self._counted = (place, line + self.text.count("\n", start, place))
+        return self._counted[1]
 
     def error(self, cause: object, place: int | None = None) -> InputError:
         return InputError(f"{self.path}, line {self.line(self.place if place is None else place)}: {cause}")

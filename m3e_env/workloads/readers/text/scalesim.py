@@ -19,12 +19,16 @@ _CONVOLUTION = (
     "Num Filter",
     "Strides",
 )
+_STRIDE_WIDTH = "Stride width"
 _GEMM = ("M", "N", "K")
 _NAME = dict.fromkeys(("Layer name", "Layer", "Name"), "name")
 _CONVOLUTION_SPELLINGS = {
     **_NAME,
     **{column: column for column in _CONVOLUTION},
     **{"Channel": "Channels", "Num Filters": "Num Filter", "Filters": "Num Filter", "Stride": "Strides"},
+    **dict(zip("HWRSCK", _CONVOLUTION, strict=False)),
+    **dict.fromkeys(("Stride height", "Stride h"), "Strides"),
+    **dict.fromkeys((_STRIDE_WIDTH, "Stride w"), _STRIDE_WIDTH),
 }
 _GEMM_SPELLINGS = {**_NAME, **{column: column for column in _GEMM}}
 # SCALE-Sim looks for DP anywhere. In another case it must stand apart, or `endpoint` would count.
@@ -32,21 +36,16 @@ _DEPTHWISE = re.compile(r"DP|(?<![A-Za-z])[Dd][Pp](?![A-Za-z])")
 
 
 def find_scalesim_header(table: TextTable) -> Header | None:
-    for header in header_candidates(table, _CONVOLUTION_SPELLINGS):
-        return header
-    for header in header_candidates(table, _GEMM_SPELLINGS):
-        return header
-    return None
+    headers = header_candidates(table, _CONVOLUTION_SPELLINGS) + header_candidates(table, _GEMM_SPELLINGS)
+    return max(headers, key=lambda header: len(header.columns), default=None)
 
 
 def read_scalesim(header: Header) -> list[Layer]:
     table = header.table
     is_gemm = header.spellings is _GEMM_SPELLINGS
-    names = _GEMM if is_gemm else _CONVOLUTION
-    if 0 in header.others:  # SCALE-Sim itself takes the first column for the name, whatever it is called
-        header.columns.setdefault("name", 0)
-    header.accept(names)
-    numbers, tenant = NumberReader(table), Path(table.path).stem
+    names = _settle_columns(header, _GEMM if is_gemm else _CONVOLUTION)
+    numbers = NumberReader(table, [header.columns[name] for name in names])
+    tenant = Path(table.path).stem
     layers: list[Layer] = []
     depthwise_lines, doubtful_lines = [], []
     for row in table.data_rows(header.line, lambda row: _is_title(row, table.delimiter)):
@@ -74,6 +73,48 @@ def read_scalesim(header: Header) -> list[Layer]:
     return layers
 
 
+def _settle_columns(header: Header, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Fix where each size lies, and return the names of those that the file has."""
+    table = header.table
+    if 0 in header.others:  # SCALE-Sim itself takes the first column for the name, whatever it is called
+        header.columns.setdefault("name", 0)
+    if header.repeated or not header.columns.keys() >= set(names):
+        _go_by_position(header, names)
+    header.accept(names)
+    if (places := [header.columns[name] for name in names]) != sorted(places):
+        table.note("the columns are read by their names; SCALE-Sim itself needs them in its own order")
+    if names is _CONVOLUTION and _STRIDE_WIDTH not in header.columns and _has_second_stride(header):
+        header.columns[_STRIDE_WIDTH] = header.width
+        table.note(f"column {header.width + 1} has no name, and is read as the stride along the width")
+    return (*names, _STRIDE_WIDTH) if _STRIDE_WIDTH in header.columns else names
+
+
+def _go_by_position(header: Header, names: tuple[str, ...]) -> None:
+    """Read as SCALE-Sim does, which ignores the header, unless a heading shows that the order is another."""
+    places = {name: index for index, name in enumerate(("name", *names))}
+    repeated = set(header.repeated.values())
+    if names is _CONVOLUTION and (
+        _STRIDE_WIDTH in header.columns or header.repeated.get(len(places)) == "Strides"
+    ):
+        places[_STRIDE_WIDTH] = len(places)
+    if header.width < len(places) or any(
+        places[name] != index for name, index in header.columns.items() if name not in repeated
+    ):
+        return
+    header.others.update({index: name for index, name in header.repeated.items() if index >= len(places)})
+    header.columns, header.repeated = places, {}
+    header.table.note(f"the header repeats or lacks a name, so the columns are read as {', '.join(places)}")
+
+
+def _has_second_stride(header: Header) -> bool:
+    """Whether every row ends in one more number. In only some rows, it may come from a stray delimiter."""
+    table, column = header.table, header.width
+    rows = (row for row in table.rows() if row.line > header.line and row.numbers > 2 and not row.is_comment)
+    return header.columns["Strides"] == column - 1 and all(
+        len(row.cells) == column + 1 and looks_like_number(row.cells[column]) for row in rows
+    )
+
+
 def _is_title(row: TextRow, delimiter: str) -> bool:
     one_phrase = len(row.cells) == 1 or (delimiter == " " and not row.numbers)
     return one_phrase and not looks_like_number(row.cells[0])
@@ -87,7 +128,9 @@ def _skip_other_cells(header: Header, row: TextRow) -> None:
         if not cell or index in used:
             continue
         title = header.others.get(index)
-        if not title and index == max(used) + 1 and looks_like_number(cell):
+        # SCALE-Sim's writer puts the two numbers of a sparsity ratio after its two strides.
+        is_sparsity = _STRIDE_WIDTH in header.columns and looks_like_number(row.cell(index + 1))
+        if not title and index == max(used) + 1 and looks_like_number(cell) and not is_sparsity:
             raise header.table.error(
                 row.line,
                 f"{shown(cell)} is one number too many, so the row is ambiguous; look for a stray "
@@ -98,9 +141,10 @@ def _skip_other_cells(header: Header, row: TextRow) -> None:
 
 
 def _convolution(sizes: list[int], name: str, tenant: str, position: int) -> Layer:
-    height, width, filter_height, filter_width, channels, filters, stride = sizes
+    height, width, filter_height, filter_width, channels, filters, *given = sizes
+    strides = (given[0], given[-1])
     output = []
-    for size, reach in ((height, filter_height), (width, filter_width)):
+    for size, reach, stride in zip((height, width), (filter_height, filter_width), strides, strict=True):
         if reach > size:
             raise InputError(
                 f"the filter ({reach}) is larger than its input ({size}), which includes any padding"
@@ -115,7 +159,7 @@ def _convolution(sizes: list[int], name: str, tenant: str, position: int) -> Lay
         input=(height, width),
         filter=(filter_height, filter_width),
         output=(output[0], output[1]),
-        stride=(stride, stride),
+        stride=strides,
         groups=groups,
         name=name,
         tenant=tenant,
