@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from m3e_env.base.checks import MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError, errors_at
-from m3e_env.workloads.graph import CheckedEdges, Edge, checked_edges
+from m3e_env.workloads.graph import CheckedEdges, Edge, layer_edges
 from m3e_env.workloads.layer import Layer
 
 
@@ -51,5 +51,5 @@ class Workload:
             edges = None
         if not isinstance(edges, CheckedEdges):
             with errors_at(name):
-                edges = checked_edges(edges, layers)
+                edges = layer_edges(edges, layers)
         vars(self).update(name=name, layers=layers, notices=notices, edges=edges, keep_tenants=keep_tenants)

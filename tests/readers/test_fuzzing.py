@@ -28,7 +28,10 @@ PIECES = [
     ),
 ]
 READERS = {
-    **{name: (text, read_text_workload) for name, text in {**TABLES, "maestro": MAESTRO, "xrbench": XRBENCH}.items()},
+    **{
+        name: (text, read_text_workload)
+        for name, text in {**TABLES, "maestro": MAESTRO, "xrbench": XRBENCH}.items()
+    },
     "platform": (PLATFORM, read_platform),
     "costs": (COSTS, lambda path: read_costs(path, SAMPLES / "platform-v1.toml")),
 }

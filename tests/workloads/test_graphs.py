@@ -114,13 +114,13 @@ def test_edges_are_a_chain_unless_given():
 @pytest.mark.parametrize(
     ("edges", "message"),
     [
-        ([(0, 1), (1, 2), (2, 1)], r"circle: b \(1\) → c \(2\) → b \(1\)"),
-        ([(1, 1)], r"circle: b \(1\) → b \(1\)"),
-        ([(0, 3)], "from 0 to 2, not 3"),
-        ([(0, -1)], "from 0 to 2, not -1"),
-        ([(0, 1.0)], "whole number"),
-        ([0, 1], "pairs of layers"),
-        ([(0, 1, 2)], "pairs of layers"),
+        ([(0, 1), (1, 2), (2, 1)], r"circle: layer 1 \('b'\) -> layer 2 \('c'\) -> layer 1"),
+        ([(1, 1)], r"circle: layer 1 \('b'\) -> layer 1"),
+        ([(0, 3)], "they are 0 to 2"),
+        ([(0, -1)], "they are 0 to 2"),
+        ([(0, 1.0)], "pairs of layer"),
+        ([0, 1], "pairs of layer"),
+        ([(0, 1, 2)], "pairs of layer"),
     ],
 )
 def test_bad_edges_are_named(edges, message):
