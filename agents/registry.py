@@ -17,7 +17,7 @@ from m3e_env.base.errors import unknown_name
 from m3e_env.files.storage import PathLike
 from m3e_env.search.list_scheduling import HEURISTICS
 
-_POLICY = "agents.rl.trained:TrainedPolicy"
+_POLICY = "agents.rl.policy.trained:TrainedPolicy"
 _NEVERGRAD = "agents.nevergrad_search:Nevergrad"
 _NEVERGRAD_PREFIX = "nevergrad:"
 

@@ -9,7 +9,7 @@ from stable_baselines3 import A2C, PPO
 from stable_baselines3.common.logger import Logger
 
 from agents.rl.sb3 import SB3VecEnv
-from agents.rl.trainer import private_torch
+from agents.rl.trainers.trainer import private_torch
 from m3e_env import Instance, SampleCounter, Solver
 from m3e_env.base.checks import MAX_WORKING_BYTES, check_memory
 from m3e_env.envs.groups.layout import Layout

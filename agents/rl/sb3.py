@@ -10,7 +10,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.vec_env import VecEnv
 from torch import Tensor, nn
 
-from agents.rl.network import PairCritic, PairScorer
+from agents.rl.policy.network import PairCritic, PairScorer
 from m3e_env import InputError, M3EVectorEnv
 from m3e_env.base.checks import FIRST_TRAINING_SEED
 from m3e_env.envs.groups.features import FEATURES

@@ -7,10 +7,10 @@ import safetensors.numpy
 import torch
 
 from agents import make_solver, policy_solver
-from agents.rl.checkpoint import PRETRAINED, load_checkpoint
 from agents.rl.config import make_config
-from agents.rl.inference import score_pairs
-from agents.rl.network import PairScorer
+from agents.rl.policy.checkpoint import PRETRAINED, load_checkpoint
+from agents.rl.policy.inference import score_pairs
+from agents.rl.policy.network import PairScorer
 from benchmarks.reference import load_cases, score_solver
 from m3e_env import CountedEnv, InputError, Instance, M3EEnv, Solver
 from m3e_env.workloads import HELD_OUT_MODELS

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from agents.rl.checkpoint import BEST, LATEST, load_checkpoint
-from agents.rl.trained import TrainedPolicy
+from agents.rl.policy.checkpoint import BEST, LATEST, load_checkpoint
+from agents.rl.policy.trained import TrainedPolicy
 from agents.rl.training import train
 from m3e_env import InputError
 

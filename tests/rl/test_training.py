@@ -14,8 +14,8 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from agents import make_solver
-from agents.rl.checkpoint import load_checkpoint
 from agents.rl.config import make_config
+from agents.rl.policy.checkpoint import load_checkpoint
 from agents.rl.training import train
 from m3e_env import InputError, Instance
 

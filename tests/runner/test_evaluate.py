@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agents import make_solver
-from agents.rl.checkpoint import BEST, Checkpoint, TrainingCost
-from agents.rl.inference import weight_shapes
+from agents.rl.policy.checkpoint import BEST, Checkpoint, TrainingCost
+from agents.rl.policy.inference import weight_shapes
 from m3e_bench.cli import main
 from m3e_bench.evaluation.cases import Selection, missing_kinds, one_instance, subset
 from m3e_bench.evaluation.files import file_names

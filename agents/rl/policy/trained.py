@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from agents.rl.checkpoint import PRETRAINED, Checkpoint, load_checkpoint
-from agents.rl.inference import gumbel_noise, score_pairs
-from agents.rl.rollouts import RolloutSolver
+from agents.rl.policy.checkpoint import PRETRAINED, Checkpoint, load_checkpoint
+from agents.rl.policy.inference import gumbel_noise, score_pairs
+from agents.rl.policy.rollouts import RolloutSolver
 from m3e_env.envs.groups.episodes import Episodes
 from m3e_env.files.storage import PathLike
 

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 from agents.rl.config import TrainingConfig
-from agents.rl.inference import Weights, gumbel_noise, score_pairs
-from agents.rl.network import PairScorer
-from agents.rl.trainer import Progress, Trainer, check_update_memory
+from agents.rl.policy.inference import Weights, gumbel_noise, score_pairs
+from agents.rl.policy.network import PairScorer
+from agents.rl.trainers.trainer import Progress, Trainer, check_update_memory
 from m3e_env import Instance
 from m3e_env.base.checks import FIRST_TRAINING_SEED
 from m3e_env.envs.groups.episodes import Episodes

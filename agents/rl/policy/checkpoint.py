@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from agents.rl.inference import Weights, weight_shapes
+from agents.rl.policy.inference import Weights, weight_shapes
 from m3e_env import InputError
 from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.base.errors import errors_at
@@ -22,7 +22,7 @@ from m3e_env.files.storage import PathLike, read_bytes, write_atomic
 from m3e_env.problem.objectives import objective_named
 
 BEST, LATEST = "best.safetensors", "latest.safetensors"
-PRETRAINED = Path(__file__).parent / "pretrained" / "policy.safetensors"
+PRETRAINED = Path(__file__).parents[1] / "pretrained" / "policy.safetensors"
 _FORMAT = Format("m3e-policy")
 _HEADER_FIELDS = ("observation_version", "window", "order", "objective", "training", "best_score")
 _STATE_PREFIX = "state/"

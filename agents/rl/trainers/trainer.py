@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from agents.global_random import seeded_globals
-from agents.rl.inference import Weights
-from agents.rl.network import PairScorer
+from agents.rl.policy.inference import Weights
+from agents.rl.policy.network import PairScorer
 from m3e_env import InputError
 from m3e_env.base.checks import check_memory
 

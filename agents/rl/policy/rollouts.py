@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from agents.rl.inference import gumbel_noise
+from agents.rl.policy.inference import gumbel_noise
 from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.envs.groups.episodes import Episodes, episode_bytes
 from m3e_env.envs.groups.layout import Layout

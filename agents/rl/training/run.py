@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from agents.rl import curves
-from agents.rl.checkpoint import BEST, LATEST, PRETRAINED, Checkpoint, TrainingCost, load_checkpoint
 from agents.rl.config import TrainingConfig, make_config
-from agents.rl.group_trainer import GroupTrainer
-from agents.rl.held_out import HeldOut
-from agents.rl.sb3_trainer import SB3Trainer
-from agents.rl.sources import SuiteLookup, make_generator
-from agents.rl.trained import TrainedPolicy
-from agents.rl.trainer import private_torch
+from agents.rl.policy.checkpoint import BEST, LATEST, PRETRAINED, Checkpoint, TrainingCost, load_checkpoint
+from agents.rl.policy.trained import TrainedPolicy
+from agents.rl.trainers.group import GroupTrainer
+from agents.rl.trainers.sb3 import SB3Trainer
+from agents.rl.trainers.trainer import private_torch
+from agents.rl.training import curves
+from agents.rl.training.held_out import HeldOut
+from agents.rl.training.sources import SuiteLookup, make_generator
 from m3e_env import InputError
 from m3e_env.base.errors import errors_at, notify
 from m3e_env.files.documents import Format
@@ -26,8 +26,6 @@ from m3e_env.files.run_folder import RunFolder, claim_folder
 from m3e_env.files.storage import PathLike
 from m3e_env.generation.groups import InstanceGenerator
 from m3e_env.search.progress import progress_bar
-
-__all__ = ["train"]
 
 _CONFIG, _SUMMARY = "config.json", "summary.json"
 _CHECKPOINT_SECONDS = 10.0

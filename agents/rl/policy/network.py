@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.rl.inference import PADDING_SCORE, Weights
+from agents.rl.policy.inference import PADDING_SCORE, Weights
 from m3e_env.envs.groups.features import FEATURES
 
 

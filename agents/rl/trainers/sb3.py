@@ -11,7 +11,7 @@ from stable_baselines3.common.logger import Logger
 
 from agents.rl.config import TrainingConfig
 from agents.rl.sb3 import MaskablePairPolicy, PairPolicy, SB3VecEnv
-from agents.rl.trainer import Progress, Trainer, check_update_memory
+from agents.rl.trainers.trainer import Progress, Trainer, check_update_memory
 from m3e_env.generation.groups import InstanceGenerator
 
 _STEPS_AN_ADVANCE = 10_000  # at least; A2C's own updates are too short to report one by one

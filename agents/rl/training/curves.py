@@ -9,7 +9,7 @@ from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
 from agents.rl.config import TrainingConfig
-from agents.rl.trainer import Progress
+from agents.rl.trainers.trainer import Progress
 from m3e_env import Result, simulate
 from m3e_env.plots import gantt_figure
 from m3e_env.plots.gantt import figure_to_rgb
