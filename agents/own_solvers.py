@@ -1,4 +1,4 @@
-"""Users' own solvers: what counts as one, and importing one from a module or a file."""
+"""Users' own code: what counts as a solver, and importing a name from a module or a file."""
 
 import hashlib
 import importlib
@@ -47,12 +47,25 @@ def checked_solver(name: str, candidate: Any) -> OwnSolver:
 
 def import_solver(reference: str) -> tuple[OwnSolver, Path | None]:
     """The solver at `module:name` or `path/file.py:name`, and its file. This runs the module's code."""
+    found, source = import_named(reference, "solver")
+    return checked_solver(reference, found), source
+
+
+def is_reference(text: str) -> bool:
+    """Whether `text` has the form `module:name` or `path/file.py:name`."""
+    place, _, attribute = text.rpartition(":")
+    return attribute.isidentifier() and (
+        place.endswith(".py") or all(map(str.isidentifier, place.split(".")))
+    )
+
+
+def import_named(reference: str, kind: str) -> tuple[Any, Path | None]:
+    """Whatever is at `module:name` or `path/file.py:name`, and its file. This runs the module's code."""
+    if not is_reference(reference):
+        raise InputError(f"{reference!r:.200} is not a {kind}; write module:name or path/file.py:name")
     place, _, attribute = reference.rpartition(":")
-    is_file = place.endswith(".py")
-    if not attribute.isidentifier() or not (is_file or all(map(str.isidentifier, place.split(".")))):
-        raise InputError(f"{reference!r:.200} is not a solver; write module:name or path/file.py:name")
     try:
-        module = _import_file(Path(place)) if is_file else _import_module(place)
+        module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
     except InputError:
         raise
     except Exception as error:
@@ -61,7 +74,7 @@ def import_solver(reference: str) -> tuple[OwnSolver, Path | None]:
         names = [name for name in vars(module) if not name.startswith("_")]
         raise unknown_name(f"name in {place}:", attribute, names)
     source = getattr(module, "__file__", None)
-    return checked_solver(reference, getattr(module, attribute)), Path(source) if source else None
+    return getattr(module, attribute), Path(source) if source else None
 
 
 def _import_module(name: str) -> ModuleType:
