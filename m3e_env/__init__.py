@@ -6,8 +6,7 @@ from m3e_env.base.errors import InputError
 from m3e_env.bound import lower_bound
 from m3e_env.costs import Cost
 from m3e_env.costs.measured import read_costs
-from m3e_env.envs.single import M3EEnv
-from m3e_env.envs.vector import M3EVectorEnv
+from m3e_env.envs.groups.env import M3EEnv, M3EVectorEnv
 from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping

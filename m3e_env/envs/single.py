@@ -1,95 +1,140 @@
-"""`M3E-v0`."""
+"""One episode at a time, as a Gymnasium environment."""
 
 import operator
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
 from m3e_env.base.arrays import Ints
-from m3e_env.base.checks import MAX_SEED, whole_number
 from m3e_env.base.errors import InputError
-from m3e_env.envs.groups.batch import EpisodeBatch
-from m3e_env.envs.groups.episodes import Observations
-from m3e_env.envs.groups.features import FEATURES
-from m3e_env.envs.groups.rendering import RENDER_METADATA, checked_render_mode, render_episode
-from m3e_env.envs.groups.replay import actions_for
+from m3e_env.envs.batch import (
+    RENDER_METADATA,
+    Batch,
+    Snapshot,
+    checked_plain_info,
+    checked_render_mode,
+    checked_seed,
+    row_of,
+)
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 
 _ONLY = np.zeros(1, np.int64)
 
 
-class M3EEnv(gymnasium.Env[Observations, Any]):
-    """One step appends one pending job to one core's queue; one episode maps one instance.
-
-    Arguments come as keywords or, as RLlib passes them, in one dict. See docs/environment.md.
-    """
+class EpisodeEnv(gymnasium.Env[Any, Any]):
+    """What `M3E-v0` and `M3EOnline-v0` share. Arguments come as keywords or, from RLlib, in one dict."""
 
     metadata = RENDER_METADATA
-    feature_names = FEATURES
+    feature_names: ClassVar[tuple[str, ...]]
+    _make_batch: ClassVar[Callable[..., Batch]]
 
     def __init__(self, config: dict[str, Any] | None = None, **arguments: Any) -> None:
         if not isinstance(config, dict | None):
-            raise InputError(f"the one positional argument is a dict; did you mean workload={config!r}?")
+            raise InputError(
+                f"the one positional argument is a dict; name any other, as in workload={config!r:.80} "
+                "or scenario=..."
+            )
         arguments = {**(config or {}), **arguments}
         self.render_mode = checked_render_mode(arguments.pop("render_mode", None))
-        self._batch = EpisodeBatch(1, **arguments)
-        layout = self._batch.layout
+        self.plain_info = checked_plain_info(arguments.pop("plain_info", False))
+        self._batch = type(self)._make_batch(1, **arguments)
+        self._episodes, layout = self._batch.episodes, self._batch.layout
         self.observation_space, self.action_space = layout.observation_space(), layout.action_space()
-        self.observation_shape = layout.shape  # (slots, cores, features)
-        self.window, self.order, self.max_cores = layout.window, layout.order, layout.max_cores
+        self.observation_shape = layout.shape  # of the features: (slots, cores, features)
+        self.window, self.max_jobs, self.max_cores = layout.window, layout.max_jobs, layout.max_cores
+        self.objective = self._episodes.objective
+        self._raw = layout.raw
         self._action = np.zeros(1, np.int64)
         self._running = False
         self._info: dict[str, Any] = {}
 
     @property
+    def np_random(self) -> np.random.Generator:
+        """Setting it decides the instances of the unseeded resets that follow."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, value: np.random.Generator) -> None:
+        self._batch.follow(value)
+        self._np_random, self._np_random_seed = value, -1
+
+    @property
     def instance(self) -> Instance:
+        """That of the episode that is running, or that has just ended."""
         return self._batch.instance(0)
+
+    @property
+    def mapping(self) -> Mapping | None:
+        """What the episode built, once it has ended."""
+        return self._batch.mapping(0)
 
     @property
     def slot_jobs(self) -> Ints:
         """The job in each slot, and −1 for padding."""
-        return self._batch.slot_jobs(0)
+        return self._episodes.slot_jobs(0)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observations, dict[str, Any]]:
-        super().reset(seed=None if seed is None else whole_number("seed", seed, 0, MAX_SEED))
-        observations = self._batch.new_observations()
-        self._batch.reset(_ONLY, observations, [seed], options)
-        self._running = True
-        scale = float(self._batch.state.episodes["scale"][0])
-        self._info = {"scale": scale, "instance_seed": int(self._batch.instance_seeds[0])}
-        return observations[0], self._info.copy()
+    ) -> tuple[Any, dict[str, Any]]:
+        """Start on the instance of `seed`, on the next training instance, or on `options["instance"]`."""
+        super().reset(seed=None if seed is None else checked_seed(seed))
+        features = self._episodes.new_observations()
+        self._batch.reset(_ONLY, features, [seed], options)
+        self._begin(running=True)
+        return row_of(self._episodes.shown(features), 0), self._info.copy()
 
-    def step(self, action: Any) -> tuple[Observations, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Take one `action`, a whole number in the action space."""
         if not self._running:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset() before step()")
         try:
             number = operator.index(action)
         except TypeError:
             number = -1
-        if not 0 <= number < self._batch.num_actions:
-            raise InputError(
-                f"action {action!r} is not a whole number from 0 to {self._batch.num_actions - 1}"
-            )
+        episodes = self._episodes
+        if not 0 <= number < episodes.num_actions:
+            raise InputError(f"action {action!r} is not a whole number from 0 to {episodes.num_actions - 1}")
         self._action[0] = number
-        observations, rewards, finished = self._batch.step(self._action)
+        features, rewards, finished = episodes.step(self._action)
         info = self._info.copy()
         if finished:
             self._running = False
-            info.update({key: values[0] for key, values in self._batch.outcomes(_ONLY).items()})
-        return observations[0], rewards.item(), not self._running, False, info
+            outcomes = episodes.outcomes(_ONLY).items()
+            info.update({key: values[0] for key, values in outcomes if key in info or not self.plain_info})
+        observation = row_of(self._episodes.shown(features), 0) if self._raw else features[0]
+        return observation, rewards.item(), not self._running, False, info
 
     def action_masks(self) -> NDArray[np.int8]:
-        """1 for each distinct action, and 0 for those that wrap round to a repeat."""
-        return self._batch.masks()[0].view(np.int8)
+        """1 for each action that does what it says, and 0 for those that stand in for another."""
+        return self._episodes.masks()[0].view(np.int8)
 
     def actions_for(self, mapping: Mapping) -> list[int]:
         """The actions that build `mapping` from the start of the current instance's episode."""
-        return actions_for(self.instance, mapping, self._batch.layout)
+        return self._batch.actions_for(0, mapping)
+
+    def snapshot(self) -> Snapshot:
+        """The episode as it is now, and the instances that unseeded resets will draw."""
+        return self._batch.snapshot(self._running)
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a `snapshot` of this environment, or of one with the same spaces and objective."""
+        self._batch.check_restorable(snapshot, bool)
+        self._batch.restore(snapshot)
+        self._begin(running=snapshot.extras)
 
     def render(self) -> Any:
-        return None if self.render_mode is None else render_episode(self._batch, 0, self.render_mode)
+        """The schedule so far, as `render_mode` says."""
+        return None if self.render_mode is None else self._batch.render(0, self.render_mode)
+
+    def _begin(self, running: bool) -> None:
+        self._running = running
+        self._info = {
+            "scale": self._episodes.scales.item(),
+            "instance_seed": self._batch.instance_seeds.item(),
+        }
+        if self.plain_info:
+            self._info.update(makespan=0.0, value=0.0)

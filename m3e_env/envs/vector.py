@@ -1,8 +1,7 @@
-"""The native batched environment, which `gymnasium.make_vec` returns."""
+"""Many episodes in one compiled step, as the Gymnasium vector environment that `make_vec` returns."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, cast
 
 import gymnasium
 import numpy as np
@@ -10,23 +9,40 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from m3e_env.base.arrays import Floats, Ints
-from m3e_env.base.checks import MAX_SEED, check_memory, whole_number
+from m3e_env.base.arrays import Flags, Floats, Ints
+from m3e_env.base.checks import check_memory, whole_number
 from m3e_env.base.errors import InputError, unknown_name
-from m3e_env.envs.groups.batch import EpisodeBatch, checked_options
-from m3e_env.envs.groups.episodes import Observations
-from m3e_env.envs.groups.features import FEATURES
-from m3e_env.envs.groups.rendering import RENDER_METADATA, checked_render_mode, render_episode
+from m3e_env.envs.batch import (
+    RENDER_METADATA,
+    Batch,
+    Snapshot,
+    checked_options,
+    checked_plain_info,
+    checked_render_mode,
+    checked_seed,
+)
+from m3e_env.envs.episodes import Observations
+from m3e_env.envs.infos import Info, Infos
+from m3e_env.envs.threads import Threads
 from m3e_env.problem.instance import Instance
-
-Flags = NDArray[np.bool_]
-Info = dict[str, Any]
+from m3e_env.problem.mapping import Mapping
 
 
-class M3EVectorEnv(VectorEnv):
-    """`num_envs` copies of `M3E-v0` in one compiled step, laid out as `SyncVectorEnv` would."""
+class EpisodeVectorEnv(VectorEnv):
+    """What both batched environments share. They behave as a `SyncVectorEnv` of single ones would.
 
-    feature_names = FEATURES
+    Args:
+        num_envs: How many episodes run side by side.
+        autoreset_mode: `"NextStep"`, `"SameStep"` or `"Disabled"`, as text or as an `AutoresetMode`.
+        threads: Threads that share each step.
+        render_mode: `"rgb_array"`, `"ansi"` or None.
+        plain_info: Whether every `info` has the same keys, and only arrays of numbers.
+        max_episode_steps: The steps after which an episode is truncated, as by `TimeLimit`.
+        **arguments: Those of the single environment.
+    """
+
+    feature_names: ClassVar[tuple[str, ...]]
+    _make_batch: ClassVar[Callable[..., Batch]]
 
     def __init__(
         self,
@@ -35,40 +51,66 @@ class M3EVectorEnv(VectorEnv):
         autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
         threads: int = 1,
         render_mode: str | None = None,
+        plain_info: bool = False,
+        max_episode_steps: int | None = None,
         **arguments: Any,
     ) -> None:
-        self._pool: ThreadPoolExecutor | None = None
+        self._threads = Threads(1)  # `close` runs even if an argument is refused
+        self._threads = Threads(threads)
         self.num_envs = whole_number("num_envs", num_envs)
-        self._threads = whole_number("threads", threads, high=1024)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**RENDER_METADATA, "autoreset_mode": self.autoreset_mode}
         self.render_mode = checked_render_mode(render_mode)
-        self._batch = EpisodeBatch(self.num_envs, **arguments)
-        layout = self._batch.layout
-        check_memory(
-            "the batched spaces", 16 * self.num_envs * layout.size, "use a smaller num_envs or window"
-        )
+        self.plain_info = checked_plain_info(plain_info)
+        unlimited = max_episode_steps is None or max_episode_steps == -1  # as `gymnasium.make` reads it
+        self.max_episode_steps = None if unlimited else whole_number("max_episode_steps", max_episode_steps)
+        self._batch = type(self)._make_batch(self.num_envs, **arguments)
+        self._episodes, layout = self._batch.episodes, self._batch.layout
+        size = 4 * self.num_envs * layout.observation_bytes
+        fix = f"use a smaller num_envs or {'max_jobs' if layout.raw else 'window'}"
+        check_memory("the batched spaces", size, fix)
         self.single_observation_space = layout.observation_space()
         self.single_action_space = layout.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self.observation_shape = layout.shape
-        self.window, self.order, self.max_cores = layout.window, layout.order, layout.max_cores
-        self._everyone = np.ones(self.num_envs, np.bool_)
+        self.window, self.max_jobs, self.max_cores = layout.window, layout.max_jobs, layout.max_cores
+        self.objective = self._episodes.objective
+        self._infos = Infos(self._batch, self.plain_info)
+        self._everyone, self._nobody = np.ones(self.num_envs, np.bool_), np.zeros(self.num_envs, np.bool_)
         self._started = False
         self._awaiting_reset = np.empty(0, np.int64)
+        self._steps = np.zeros(self.num_envs, np.int64)  # of each episode; counted only under a limit
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        """Setting it decides the instances of the unseeded resets that follow."""
+        return super().np_random
+
+    @np_random.setter
+    def np_random(self, value: np.random.Generator) -> None:
+        self._batch.follow(value)
+        self._np_random, self._np_random_seed = value, -1
 
     @property
     def instances(self) -> list[Instance]:
+        """Each environment's."""
         return [self._batch.instance(index) for index in range(self.num_envs)]
 
     @property
+    def mappings(self) -> list[Mapping | None]:
+        """What each episode built, if it has ended and is not yet reset."""
+        return [self._batch.mapping(index) for index in range(self.num_envs)]
+
+    @property
     def slot_jobs(self) -> Ints:
-        return np.stack([self._batch.slot_jobs(index) for index in range(self.num_envs)])
+        """The job in each environment's slots, and −1 for padding."""
+        return np.stack([self._episodes.slot_jobs(index) for index in range(self.num_envs)])
 
     def reset(
         self, *, seed: int | Sequence[int | None] | None = None, options: dict[str, Any] | None = None
-    ) -> tuple[Observations, Info]:
+    ) -> tuple[Any, Info]:
+        """Reset all, or those in `options["reset_mask"]`. One `seed` counts up over the environments."""
         options = checked_options(options)
         mask = options.pop("reset_mask", self._everyone)
         if not isinstance(mask, np.ndarray) or mask.dtype != np.bool_ or mask.shape != (self.num_envs,):
@@ -77,91 +119,92 @@ class M3EVectorEnv(VectorEnv):
             raise gymnasium.error.ResetNeeded("the first reset() must reset every environment")
         which = np.flatnonzero(mask)
         seeds = self._seeds(seed)
-        observations = self._batch.observe()
-        self._batch.reset(which, observations, [seeds[index] for index in which.tolist()], options)
-        self._started = True
-        self._awaiting_reset = np.flatnonzero(self._batch.finished)
-        return observations, self._running_info(mask)
+        features = self._episodes.observe()
+        self._batch.reset(which, features, [seeds[index] for index in which.tolist()], options)
+        self._started, self._steps[which] = True, 0
+        self._awaiting_reset = self._awaiting_reset[~mask[self._awaiting_reset]]
+        return self._none_ended(features, mask)
 
-    def step(self, actions: Any) -> tuple[Observations, Floats, Flags, Flags, Info]:
+    def step(self, actions: Any) -> tuple[Any, Floats, Flags, Flags, Info]:
+        """Take one of `actions` in each environment."""
         if not self._started:
             raise gymnasium.error.ResetNeeded("no episode is running; call reset() before step()")
-        if len(self._awaiting_reset) and self.autoreset_mode == AutoresetMode.DISABLED:
+        restarting = self._awaiting_reset
+        if len(restarting) and self.autoreset_mode == AutoresetMode.DISABLED:
             raise gymnasium.error.ResetNeeded(
-                f"environment {self._awaiting_reset[0]} has ended, and autoreset is disabled; "
-                "call reset(options={'reset_mask': terminated})"
+                f"environment {restarting[0]} has ended, and autoreset is disabled; "
+                "call reset(options={'reset_mask': terminated | truncated})"
             )
-        if self._pool is None and self._threads > 1:
-            self._pool = ThreadPoolExecutor(self._threads - 1)
-        batch = self._batch
-        observations, rewards, finished = batch.step(
-            batch.checked_actions(actions), self._threads, self._pool
-        )
-        truncated = np.zeros(self.num_envs, np.bool_)
-        if not finished:
-            return observations, rewards, truncated.copy(), truncated, self._running_info(self._everyone)
+        episodes = self._episodes
+        features, rewards, finished = episodes.step(episodes.checked_actions(actions), self._threads)
+        truncated = self._count_step(restarting)
+        if not (finished or len(restarting) or (self.max_episode_steps and truncated.any())):
+            observations, info = self._none_ended(features, self._everyone)
+            return observations, rewards, self._nobody.copy(), truncated, info
 
-        if len(self._awaiting_reset):
-            batch.reset(self._awaiting_reset, observations)
-        terminated = batch.finished
-        ended = np.flatnonzero(terminated)
-        if self.autoreset_mode != AutoresetMode.SAME_STEP:
-            self._awaiting_reset = ended
-            info = self._running_info(self._everyone) | self._outcome_info(ended, terminated)
-            return observations, rewards, terminated, truncated, info
-
-        final_info = self._running_info(terminated) | self._outcome_info(ended, terminated)
-        info = self._spread("final_obs", list(observations[ended]), ended, terminated)
-        batch.reset(ended, observations)
-        info |= {"final_info": final_info, "_final_info": terminated.copy()}
-        return observations, rewards, terminated, truncated, info | self._running_info(self._everyone)
+        if len(restarting):
+            self._batch.reset(restarting, features)
+            rewards[restarting] = 0.0
+        terminated = episodes.finished
+        ended = terminated | truncated
+        if self.autoreset_mode == AutoresetMode.SAME_STEP:
+            info = self._infos.final(self._episodes.shown(features), ended, terminated)
+            self._batch.reset(np.flatnonzero(ended), features)
+            self._steps[ended] = 0
+            info |= self._infos.running(self._everyone)
+        else:
+            self._awaiting_reset = np.flatnonzero(ended)
+            info = self._infos.with_outcomes(self._everyone, terminated)
+        return self._episodes.shown(features), rewards, terminated, truncated, info
 
     def action_masks(self) -> NDArray[np.int8]:
-        return self._batch.masks().view(np.int8)
+        """A row for each environment, as the single one gives it."""
+        return self._episodes.masks().view(np.int8)
+
+    def snapshot(self) -> Snapshot:
+        """Every episode as it is now, and the instances that unseeded resets will draw."""
+        return self._batch.snapshot((self._awaiting_reset, self._steps.copy()))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a `snapshot` of this batch, or of one with the same spaces, objective and size."""
+        self._batch.check_restorable(snapshot, tuple)
+        self._batch.restore(snapshot)
+        self._awaiting_reset, self._steps[:] = snapshot.extras
+        self._started = True
 
     def render(self) -> Any:
+        """A frame for each environment."""
         if self.render_mode is None:
             return None
-        return tuple(render_episode(self._batch, index, self.render_mode) for index in range(self.num_envs))
+        return tuple(self._batch.render(index, self.render_mode) for index in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
-        if self._pool is not None:
-            self._pool.shutdown()
-            self._pool = None
+        self._threads.close()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_pool": None}
+    def _count_step(self, restarting: Ints) -> Flags:
+        """Which episodes have now reached the limit."""
+        if self.max_episode_steps is None:
+            return self._nobody.copy()
+        self._steps += 1
+        self._steps[restarting] = 0
+        return self._steps >= self.max_episode_steps
+
+    def _none_ended(self, features: Observations, mask: Flags) -> tuple[Any, Info]:
+        observations, info = self._episodes.shown(features), self._infos.running(mask)
+        if self.plain_info and self.autoreset_mode == AutoresetMode.SAME_STEP:
+            info |= self._infos.final(observations, self._nobody, self._nobody)
+        return observations, info
 
     def _seeds(self, seed: int | Sequence[int | None] | None) -> Sequence[int | None]:
         if seed is None:
             return [None] * self.num_envs
         if not isinstance(seed, Sequence | np.ndarray) or getattr(seed, "ndim", 1) == 0:
-            first = whole_number("seed", seed, 0, MAX_SEED)
-            super().reset(seed=first)
+            super().reset(seed=checked_seed(seed))
+            first = int(cast(int, seed))
             return range(first, first + self.num_envs)
         if len(seed) != self.num_envs:
             raise InputError(f"give one seed, or a list of {self.num_envs}, not of {len(seed)}")
         return seed
-
-    def _running_info(self, mask: Flags) -> Info:
-        return {
-            "scale": self._batch.state.episodes["scale"] * mask,
-            "_scale": mask.copy(),
-            "instance_seed": self._batch.instance_seeds * mask,
-            "_instance_seed": mask.copy(),
-        }
-
-    def _outcome_info(self, ended: Ints, mask: Flags) -> Info:
-        info: Info = {}
-        if len(ended):
-            for key, values in self._batch.outcomes(ended).items():
-                info |= self._spread(key, values, ended, mask)
-        return info
-
-    def _spread(self, key: str, values: list[Any], ended: Ints, mask: Flags) -> Info:
-        spread = np.zeros(self.num_envs) if isinstance(values[0], float) else np.full(self.num_envs, None)
-        spread[ended] = np.fromiter(values, spread.dtype, len(values))
-        return {key: spread, f"_{key}": mask.copy()}
 
 
 def _autoreset_mode(mode: AutoresetMode | str) -> AutoresetMode:

@@ -16,6 +16,7 @@ from m3e_env import (
     simulate,
     simulate_batch,
 )
+from m3e_env.search.counter import BudgetExhausted
 from tests.reference import random_instance
 
 INSTANCE = random_instance(0, jobs=2, cores=3)
@@ -34,6 +35,36 @@ def test_copies_of_a_counted_environment_spend_the_same_budget():
     env.close()
     env.close()
     assert counter.samples == 4
+
+
+def test_every_branch_from_a_snapshot_costs_a_sample():
+    counter = SampleCounter(INSTANCE, samples=4)
+    env = CountedEnv(counter, plain_info=True)
+    env.reset()
+    root = env.snapshot()
+    env.restore(root)
+    assert counter.samples == 0  # nothing was learned
+    for branch in range(3):
+        env.step(branch)  # a look one step ahead
+        env.restore(root)
+        assert counter.samples == branch + 1
+    env.step(0)
+    assert env.step(1)[4]["value"] == pytest.approx(counter.best_value)
+    with pytest.raises(BudgetExhausted):
+        env.restore(root)
+    assert counter.samples == 4
+
+
+def test_a_counted_environment_plays_no_other_instance():
+    other = M3EEnv(instance=random_instance(1, jobs=2, cores=3))
+    other.reset()
+    env = CountedEnv(SampleCounter(INSTANCE))
+    for start in (
+        lambda: env.restore(other.snapshot()),
+        lambda: env.reset(options={"instance": other.instance}),
+    ):
+        with pytest.raises(InputError, match="its counter's instance"):
+            start()
 
 
 def test_ever_larger_instances_do_not_pile_up_in_memory():

@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from m3e_env import Mapping
-from m3e_env.envs.groups.batch import NO_SEED, EpisodeBatch
+from m3e_env.envs.batch import NO_SEED
+from m3e_env.envs.groups.batch import EpisodeBatch
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "rl"
 

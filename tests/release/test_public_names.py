@@ -55,7 +55,8 @@ def members(name, thing):
     yield from parameters(name, thing.__init__ if inspect.isfunction(thing.__init__) else lambda: None)
     if dataclasses.is_dataclass(thing):
         yield from (f"{name}.{field.name}" for field in dataclasses.fields(thing))
-    for member in vars(thing):
+    ours = [base for base in thing.__mro__ if base.__module__.partition(".")[0] in MODULES or base is thing]
+    for member in dict.fromkeys(member for base in ours for member in vars(base)):
         if not member.startswith("_"):
             value = getattr(thing, member)
             yield from (

@@ -1,4 +1,4 @@
-"""The environments' shared inside: their arguments, and which instance each reset starts."""
+"""The arguments of `M3E-v0`, and its quick way to start a drawn group."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 
 from m3e_env.base.arrays import Ints
-from m3e_env.base.checks import FIRST_TRAINING_SEED, MAX_SEED, whole_number
-from m3e_env.base.errors import InputError, unknown_name
-from m3e_env.base.random_stream import mix
+from m3e_env.base.errors import InputError
+from m3e_env.envs.batch import Batch, own_source, padded_sizes
+from m3e_env.envs.episodes import Observations
 from m3e_env.envs.groups.conditions import Conditions
-from m3e_env.envs.groups.episodes import Episodes, Observations
+from m3e_env.envs.groups.episodes import Episodes, check_is_group
 from m3e_env.envs.groups.layout import Layout
+from m3e_env.envs.groups.rendering import render_episode
+from m3e_env.envs.groups.replay import actions_for
 from m3e_env.generation.groups import InstanceGenerator
-from m3e_env.problem.instance import Instance, checked_instance
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
 from m3e_env.workloads import WorkloadSpec
 
-NO_SEED = -1  # `instance_seed` for an instance that was handed in
 
+class EpisodeBatch(Batch):
+    """docs/environment.md describes the arguments."""
 
-class EpisodeBatch(Episodes):
-    """Episodes that draw their own instances. docs/environment.md describes the arguments."""
+    episodes: Episodes
+    layout: Layout
 
     def __init__(
         self,
@@ -40,92 +44,47 @@ class EpisodeBatch(Episodes):
         max_jobs: int | None = None,
         max_cores: int | None = None,
         objective: str = "makespan",
+        observation: str = "features",
         **unknown: Any,
     ) -> None:
-        if unknown:
-            raise unknown_name("argument", next(iter(unknown)), EpisodeBatch.__init__.__kwdefaults__ or ())
+        for name in unknown:
+            if name in ("scenario", "scenarios"):
+                raise InputError(f"M3E-v0 maps groups of independent jobs; give {name}= to M3EOnline-v0")
+            self._refuse_argument(name)
         described = (workload, workloads, platform, bandwidth, cost_model, group_size)
-        sources = (any(value is not None for value in described), generator is not None, instance is not None)
-        if sum(sources) > 1 or (workload is not None and workloads is not None):
-            raise InputError(
-                "give one of workload, workloads, generator and instance; the last two stand alone"
-            )
-        self._fixed = None if instance is None else checked_instance(instance)
-        if self._fixed is not None:
-            jobs, cores = self._fixed.num_jobs, self._fixed.num_cores
-        else:
+        source = own_source(generator, instance, described, "workload, workloads")
+        if source is None:
             if workloads is None:
                 workloads = ["mix" if workload is None else workload]
-            self._generator = generator or Conditions(
-                workloads, "S2" if platform is None else platform, bandwidth, cost_model, group_size
-            )
-            if not all(hasattr(self._generator, name) for name in ("max_jobs", "max_cores", "__call__")):
-                raise InputError(
-                    "generator must be a callable from seed to Instance, with max_jobs and max_cores"
-                )
-            jobs, cores = self._generator.max_jobs, self._generator.max_cores
-        layout = Layout(
-            window, order, jobs if max_jobs is None else max_jobs, cores if max_cores is None else max_cores
-        )
-        super().__init__(count, layout, objective)
-        self.instance_seeds = np.full(count, NO_SEED, np.int64)
-        self._instances: dict[int, Instance] = {}
-        # Each episode has its own chain of seeds, so a batch repeats what single environments would do.
-        self._seed_chains = np.random.default_rng().integers(MAX_SEED, size=count, dtype=np.uint64)
+            elif workload is not None:
+                raise InputError("give one of workload and workloads")
+            platform = "S2" if platform is None else platform
+            source = Conditions(workloads, platform, bandwidth, cost_model, group_size)
+        elif isinstance(source, Instance):
+            check_is_group(source)
+        layout = Layout(window, order, *padded_sizes(source, max_jobs, max_cores), observation)
+        super().__init__(Episodes(count, layout, objective), source)
 
-    def reset(
-        self,
-        which: Ints,
-        observations: Observations,
-        seeds: Sequence[int | None] | None = None,
-        options: dict[str, Any] | None = None,
+    def actions_for(self, index: int, mapping: Mapping) -> list[int]:
+        return actions_for(self.instance(index), mapping, self.layout)
+
+    def render(self, index: int, mode: str) -> np.ndarray | str:
+        return render_episode(self.episodes, index, self.instance(index), mode)
+
+    def _start_drawn(
+        self, which: Ints, generator: InstanceGenerator, seeds: Ints, observations: Observations
     ) -> None:
-        """Start these episodes. One without a seed gets the next training seed of its chain."""
-        options = checked_options(options)
-        for key in options:
-            if key != "instance":
-                raise unknown_name("reset option", key, ["instance"])
-        given = self._fixed if not options else checked_instance(options["instance"])
-        chains = mix(self._seed_chains[which])
-        instance_seeds = (chains >> np.uint64(12)).astype(np.int64) + FIRST_TRAINING_SEED
-        for number, seed in enumerate(seeds or ()):
-            if seed is not None:
-                chains[number] = instance_seeds[number] = whole_number("seed", seed, 0, MAX_SEED)
-        if given is None and isinstance(self._generator, Conditions):
-            self._start_conditions(which, self._generator, instance_seeds, observations)
+        """Conditions are costed once, so their groups start without an `Instance` being built."""
+        if not isinstance(generator, Conditions):
+            super()._start_drawn(which, generator, seeds, observations)
+            return
+        if len(generator.generators) == 1:
+            self.episodes.start_drawn(which, generator.generators[0], seeds, observations)
         else:
-            for number, index in enumerate(which.tolist()):
-                instance = given or checked_instance(self._generator(int(instance_seeds[number])))
-                self.start(which[number : number + 1], instance, observations, owner=index)
-                self._instances[index] = instance
-        self._seed_chains[which] = chains
-        self.instance_seeds[which] = instance_seeds if given is None else NO_SEED
-
-    def instance(self, index: int) -> Instance:
-        """The instance of the episode that is running, or that has just finished."""
-        if index not in self._instances:
-            if self.instance_seeds[index] == NO_SEED:
-                raise InputError("there is no instance yet; call reset() first")
-            self._instances[index] = self._generator(int(self.instance_seeds[index]))
-        return self._instances[index]
-
-    def _start_conditions(
-        self, which: Ints, conditions: Conditions, seeds: Ints, observations: Observations
-    ) -> None:
-        if len(conditions.generators) == 1:
-            self.start_drawn(which, conditions.generators[0], seeds, observations)
-        else:
-            choices = conditions.choose(seeds)
+            choices = generator.choose(seeds)
             for choice in np.unique(choices).tolist():
-                chosen = choices == choice
-                self.start_drawn(which[chosen], conditions.generators[choice], seeds[chosen], observations)
+                chosen, groups = choices == choice, generator.generators[choice]
+                self.episodes.start_drawn(which[chosen], groups, seeds[chosen], observations)
         if self._instances:
             for index in which.tolist():
                 self._instances.pop(index, None)
-
-
-def checked_options(options: object) -> dict[str, Any]:
-    """A copy of a reset's options."""
-    if not isinstance(options, dict | None):
-        raise InputError(f"options is a dict, such as {{'instance': instance}}, not {type(options).__name__}")
-    return dict(options or {})

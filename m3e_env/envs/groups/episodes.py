@@ -1,7 +1,5 @@
 """A batch of episodes. The single and batched environments, and policy rollouts, all step through it."""
 
-import itertools
-from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -12,18 +10,20 @@ from m3e_env.base.checks import check_memory
 from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError
 from m3e_env.base.random_stream import Stream
+from m3e_env.envs.episodes import BaseEpisodes, Observations
 from m3e_env.envs.groups.dynamics import assign, place_of_slot, start
 from m3e_env.envs.groups.episode_mapping import EpisodeMapping
 from m3e_env.envs.groups.features import observe
 from m3e_env.envs.groups.layout import Layout
+from m3e_env.envs.groups.raw import Raw, write_raw
 from m3e_env.envs.groups.state import ORDERS, CoreState, Job, Node, Pair, State, new_state, write_costs
+from m3e_env.envs.raw import RawObservations
 from m3e_env.generation.groups import GroupGenerator, draw_rows
 from m3e_env.problem.instance import Instance
-from m3e_env.problem.objectives import objective_named
+from m3e_env.problem.objectives import GROUP_OBJECTIVES, objective_named
 from m3e_env.simulation.closed_form import problem_of
 from m3e_env.simulation.genomes import SortSpace, new_sort_space
 
-Observations = NDArray[np.float32]
 _NO_DRAW = np.empty(0, np.int64)
 
 
@@ -33,13 +33,26 @@ def episode_bytes(layout: Layout, jobs: int) -> int:
     return 8 * layout.size + jobs * job_bytes + layout.max_cores * CoreState.dtype.itemsize
 
 
-class Episodes:
-    """`count` episodes. One that has not been started counts as finished."""
+def check_is_group(instance: Instance) -> None:
+    if instance.features:
+        raise InputError(
+            f"M3E-v0 maps independent jobs that share the bandwidth in proportion, but {instance.name!r} "
+            f"has {' and '.join(instance.features)}; use M3EOnline-v0"
+        )
+
+
+class Episodes(BaseEpisodes):
+    """Episodes that map groups."""
+
+    progress = ("episodes", "cores", "nodes", "jobs")
+    pointers = (("jobs", "row"),)
+    layout: Layout
+    state: State
 
     def __init__(self, count: int, layout: Layout, objective: str = "makespan") -> None:
-        self.count, self.layout, self.objective = count, layout, objective
-        self.num_actions = layout.slots * layout.max_cores
-        self._size = layout.size
+        super().__init__(count, layout, objective)
+        if objective_named(objective).name not in GROUP_OBJECTIVES:
+            raise InputError(f"M3E-v0 has no requests, so it cannot minimise {objective}; use M3EOnline-v0")
         self._check_memory(layout.max_jobs)
         self.state = new_state(count, layout.max_jobs, layout.max_cores)
         settings = self.state.episodes
@@ -55,21 +68,12 @@ class Episodes:
     def makespans(self) -> Floats:
         return self.state.episodes["span"] + self.state.episodes["stall"]
 
-    def new_observations(self) -> Observations:
-        return np.empty((self.count, self._size), np.float32)
-
     def start(self, which: Ints, instance: Instance, observations: Observations, *, owner: int) -> None:
-        """Start these episodes on an instance. Its costs replace the last that `owner` brought."""
         self._check(instance, instance.num_jobs)
         first_row = self._reserve(owner, instance.num_jobs)
         write_costs(self.state, first_row, instance)
         no_streams = np.zeros(len(which), np.uint64)
         self._start(which, instance, instance.num_jobs, first_row, _NO_DRAW, no_streams, observations)
-
-    def start_all(self, instance: Instance) -> Observations:
-        observations = self.new_observations()
-        self.start(np.arange(self.count), instance, observations, owner=0)
-        return observations
 
     def start_drawn(
         self, which: Ints, groups: GroupGenerator, seeds: Ints, observations: Observations
@@ -83,34 +87,13 @@ class Episodes:
         first_row, streams = self._rows_of[groups.tables_key].start, seeds.astype(np.uint64)
         self._start(which, groups.pool, groups.max_jobs, first_row, model_starts, streams, observations)
 
-    def checked_actions(self, actions: object) -> Ints:
-        try:
-            chosen = np.asarray(actions)
-        except ValueError as error:
-            raise InputError(f"actions must be a flat list of {self.count} whole numbers") from error
-        if chosen.shape != (self.count,) or chosen.dtype.kind not in "iu":
-            raise InputError(
-                f"actions must be {self.count} whole numbers, not {chosen.dtype} of shape {chosen.shape}"
-            )
-        if chosen.min() < 0 or chosen.max() >= self.num_actions:
-            bad = int(np.argmax((chosen < 0) | (chosen >= self.num_actions)))
-            raise InputError(f"action {chosen[bad]} (number {bad}) is not from 0 to {self.num_actions - 1}")
-        return chosen.astype(np.int64)
+    def _step_range(
+        self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
+    ) -> int:
+        return _step(self.state, low, high, actions, observations, rewards)
 
-    def step(
-        self, actions: Ints, threads: int = 1, pool: Executor | None = None
-    ) -> tuple[Observations, Floats, int]:
-        """Take actions that are known to be in range. Finished episodes ignore theirs.
-
-        Returns new arrays of observations and rewards, and how many episodes are now finished.
-        """
-        observations, rewards = self.new_observations(), np.empty(self.count)
-        if pool is None:
-            return observations, rewards, _step(self.state, 0, self.count, actions, observations, rewards)
-        own, *others = itertools.pairwise(self.count * part // threads for part in range(threads + 1))
-        parts = [pool.submit(_step, self.state, *span, actions, observations, rewards) for span in others]
-        finished = _step(self.state, *own, actions, observations, rewards)
-        return observations, rewards, finished + sum(part.result() for part in parts)
+    def _write_raw(self, observations: RawObservations) -> None:
+        write_raw(self.state, Raw(**observations))
 
     def observe(self) -> Observations:
         observations = self.new_observations()
@@ -128,7 +111,6 @@ class Episodes:
         return masks
 
     def slot_jobs(self, index: int) -> Ints:
-        """Each slot's job, and −1 for padding."""
         jobs = np.full(self.layout.slots, -1, np.int64)
         _list_slots(self.state, index, jobs)
         return jobs
@@ -139,7 +121,6 @@ class Episodes:
         return placed["core"].astype(np.int64), placed["step"] / jobs
 
     def outcomes(self, which: Ints) -> dict[str, list[Any]]:
-        """What the last `info` of these finished episodes holds."""
         cores, steps = self.state.jobs["core"][which], self.state.jobs["step"][which]
         episodes = self.state.episodes
         sizes = zip(episodes["jobs"][which].tolist(), episodes["cores"][which].tolist(), strict=True)
@@ -169,6 +150,7 @@ class Episodes:
         _start_many(self.state, which, settings, first_row, model_starts, streams, space, observations)
 
     def _check(self, tables: Instance, jobs: int) -> None:
+        check_is_group(tables)
         self.layout.check_fits(jobs, tables.num_cores)
         problem_of(tables, self.objective)
 

@@ -2,25 +2,16 @@
 
 import numpy as np
 
-from m3e_env.base.errors import unknown_name
-from m3e_env.envs.groups.batch import EpisodeBatch
+from m3e_env.envs.groups.episodes import Episodes
+from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 from m3e_env.simulation.simulator import simulate
 
-RENDER_METADATA = {"render_modes": ["rgb_array", "ansi"], "render_fps": 10}
 
-
-def checked_render_mode(mode: str | None) -> str | None:
-    if mode not in (None, "rgb_array", "ansi"):
-        raise unknown_name("render_mode", mode, ["rgb_array", "ansi"])
-    return mode
-
-
-def render_episode(batch: EpisodeBatch, index: int, mode: str) -> np.ndarray | str:
+def render_episode(episodes: Episodes, index: int, instance: Instance, mode: str) -> np.ndarray | str:
     from m3e_env.plots import gantt  # matplotlib loads only for those who render
 
-    instance = batch.instance(index)
-    (cores,), (priorities,) = batch.genomes(np.array([index]), instance.num_jobs)
+    (cores,), (priorities,) = episodes.genomes(np.array([index]), instance.num_jobs)
     placed = np.flatnonzero(cores >= 0)
     schedule = None
     if len(placed):

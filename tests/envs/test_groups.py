@@ -1,51 +1,22 @@
-import copy
-import pickle
-import subprocess
-import sys
-import warnings
-
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.utils.env_checker import check_env
 from hypothesis import given
 from hypothesis import strategies as st
-from stable_baselines3.common.env_checker import check_env as sb3_check_env
 
 from agents import make_solver
-from m3e_env import InputError, Instance, M3EEnv, MaskedObservation, simulate
+from m3e_env import InputError, Instance, M3EEnv, MaskedObservation, Request, simulate
+from tests.envs.playing import play
 from tests.reference import random_instance, random_mapping, slow_makespan
 
 ID = "m3e_env:M3E-v0"
-SETTINGS = [
-    {},
-    {"window": 5, "order": "ends", "max_cores": 6, "objective": "edp"},
-    {"window": None, "order": "given", "objective": "energy"},
-    {
-        "workloads": ["vision", "language"],
-        "platform": ["S1", "S5"],
-        "bandwidth": [1, 64],
-        "group_size": [3, 9],
-    },
-]
+CONDITIONS = {
+    "workloads": ["vision", "language"],
+    "platform": ["S1", "S5"],
+    "bandwidth": [1, 64],
+    "group_size": [3, 9],
+}
 layouts = st.tuples(st.sampled_from([1, 2, 5, None]), st.sampled_from(["longest", "ends", "given"]))
-
-
-def play(env, rng):
-    """The rest of the episode, under random unmasked actions."""
-    steps = []
-    while not steps or not steps[-1][2]:
-        steps.append(env.step(rng.integers(env.action_space.n)))
-    return steps
-
-
-@pytest.mark.parametrize("settings", SETTINGS)
-def test_both_checkers_pass_without_a_warning(settings):
-    env = gymnasium.make(ID, **{"group_size": 9} | settings)
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        check_env(env.unwrapped)
-        sb3_check_env(env)
 
 
 @pytest.mark.parametrize("solver", ["random", "fcfs", "lpt", "magma", "magma-plus", "policy"])
@@ -157,7 +128,7 @@ def test_a_seed_names_the_group_and_unseeded_resets_draw_training_seeds():
 
 
 def test_conditions_are_all_drawn_within_fixed_spaces():
-    env, seen = M3EEnv(**SETTINGS[3]), set()
+    env, seen = M3EEnv(**CONDITIONS), set()
     for seed in range(200):
         assert env.reset(seed=seed)[0] in env.observation_space
         instance = env.instance
@@ -165,60 +136,6 @@ def test_conditions_are_all_drawn_within_fixed_spaces():
         steps = play(env, np.random.default_rng(seed))
         assert steps[-1][4]["makespan"] == pytest.approx(simulate(instance, steps[-1][4]["mapping"]).makespan)
     assert len(seen) == 16
-
-
-def test_a_seed_repeats_in_another_process_which_loads_no_heavy_library():
-    script = f"""
-import gymnasium, sys
-env = gymnasium.make({ID!r})
-env.reset(seed=5)
-print(env.reset()[0].tobytes().hex(), *{{"torch", "matplotlib", "scipy.optimize"}} & sys.modules.keys())"""
-    printed = subprocess.run(
-        [sys.executable, "-c", script], capture_output=True, text=True, check=True
-    ).stdout
-    env = gymnasium.make(ID)
-    env.reset(seed=5)
-    assert printed.split() == [env.reset()[0].tobytes().hex()]
-
-
-@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-def test_a_copy_in_mid_episode_goes_on_alike_and_apart(clone):
-    env = gymnasium.make(ID, window=3)
-    env.reset(seed=1)
-    env.step(5)
-    twin = clone(env)
-    ours, theirs = (play(each, np.random.default_rng(0)) for each in (env, twin))
-    assert [step[1:] for step in ours] == [step[1:] for step in theirs]
-    assert (env.reset()[0] == twin.reset()[0]).all()
-
-
-def test_what_a_step_returned_is_never_overwritten():
-    env = M3EEnv(group_size=3)
-    first = env.reset(seed=0)[0]
-    kept = first.copy()
-    last_info = play(env, np.random.default_rng(0))[-1][4]
-    instance = env.instance
-    env.reset()
-    play(env, np.random.default_rng(1))
-    assert (first == kept).all()
-    assert simulate(instance, last_info["mapping"]).makespan == pytest.approx(last_info["makespan"])
-
-
-@pytest.mark.parametrize("action", [-1, 4, 2**70, 1.0, np.nan, None, "1", [0, 1]])
-def test_an_action_outside_the_space_is_refused(action):
-    env = M3EEnv()
-    env.reset()
-    with pytest.raises(InputError, match="from 0 to 3"):
-        env.step(action)
-
-
-def test_a_step_outside_an_episode_is_refused():
-    env = M3EEnv(group_size=1)
-    for _ in range(2):
-        with pytest.raises(gymnasium.error.ResetNeeded):
-            env.step(0)
-        env.reset()
-        env.step(np.array(0))
 
 
 def test_masks_come_in_each_librarys_form():
@@ -255,6 +172,10 @@ def test_replay_names_the_window_that_excludes_a_mapping():
         ({"order": "end"}, "Did you mean 'ends'"),
         ({"objective": "enrgy"}, "Did you mean 'energy'"),
         ({"platform": []}, "empty list"),
+        ({"observation": "rwa"}, "Did you mean 'raw'"),
+        ({"plain_info": "no"}, "True or False"),
+        ({"scenario": "glasses"}, "to M3EOnline-v0"),
+        ({"objective": "misses"}, "use M3EOnline-v0"),
         ({"generator": len}, "max_jobs and max_cores"),
         ({"platform": "S1", "instance": random_instance(0, 1, 1)}, "stand alone"),
         ({"window": None, "max_jobs": 100_000, "max_cores": 256}, "smaller window"),
@@ -265,12 +186,57 @@ def test_bad_arguments_are_named(arguments, message):
         M3EEnv(**arguments)
 
 
-def test_frames_keep_their_size_and_show_the_progress():
-    frames = {}
-    for mode in ("rgb_array", "ansi"):
-        env = gymnasium.wrappers.RenderCollection(gymnasium.make(ID, group_size=2, render_mode=mode))
-        env.reset(seed=0)
-        play(env, np.random.default_rng(0))
-        frames[mode] = env.render()
-    assert {(frame.shape, frame.dtype.name) for frame in frames["rgb_array"]} == {((720, 1280, 3), "uint8")}
-    assert len({frame.tobytes() for frame in frames["rgb_array"]}) == len(set(frames["ansi"])) == 3
+@pytest.mark.parametrize(
+    "feature",
+    [
+        {"edges": [(0, 1)]},
+        {"requests": [Request([0, 1], deadline=5)]},
+        {"allowed": [[True, False], [True, True]]},
+        {"forecast": [[2, 2], [2, 2]]},
+        {"sharing": "fair"},
+    ],
+)
+def test_an_instance_with_more_than_a_group_is_sent_to_the_online_environment(feature):
+    instance = Instance.from_tables(np.ones((2, 2)), np.ones((2, 2)), 1, **feature)
+    message = f"has {next(iter(feature))}; use M3EOnline-v0"
+    with pytest.raises(InputError, match=message):
+        M3EEnv(instance=instance)
+    with pytest.raises(InputError, match=message):
+        M3EEnv().reset(options={"instance": instance})
+
+
+def test_the_raw_observation_is_the_tables_and_the_queues_so_far():
+    instance, rng = random_instance(3, 7, 3), np.random.default_rng(0)
+    env = M3EEnv(instance=instance, observation="raw", window=2, max_jobs=9, max_cores=4)
+    raw, _ = env.reset()
+    for name in ("latency", "demand", "energy"):
+        assert np.array_equal(raw[name], np.pad(getattr(instance, name), [(0, 2), (0, 1)]).astype("f4"))
+    assert (raw["bandwidth"], raw["core_valid"].tolist()) == (instance.bytes_per_cycle, [1, 1, 1, 0])
+    assert raw["static_energy"] == pytest.approx(instance.static_power * instance.to_seconds(1), abs=0)
+    queues, cores, ends = [[], [], []], np.full(9, -1), np.zeros(9)
+    for _ in range(7):
+        assert raw["slot_jobs"].tolist() == env.slot_jobs.tolist()
+        action = rng.choice(np.flatnonzero(env.action_masks()))
+        job, core = raw["slot_jobs"][action // 4], action % 4
+        queues[core].append(job)
+        cores[job], ends[job] = core, instance.latency[queues[core], core].sum()
+        raw = env.step(action)[0]
+        assert raw["job_core"].tolist() == cores.tolist()
+        assert raw["job_status"].tolist() == [1 + (core >= 0) for core in cores[:7]] + [0, 0]
+        assert raw["job_end"] == pytest.approx(ends)
+        assert raw["core_end"] == pytest.approx([ends[cores == core].max(initial=0) for core in range(4)])
+        assert raw["stall"] + ends.max() == pytest.approx(slow_makespan(instance, queues))
+    with pytest.raises(InputError, match="max_jobs=10"):
+        env.reset(options={"instance": random_instance(0, 10, 3)})
+
+
+def test_the_feature_rule_takes_the_least_regrets_in_the_public_environment():
+    instance = Instance.build("mix", "S2", bandwidth=1, seed=3)
+    env = M3EEnv(instance=instance, window=8, order="ends")
+    observation, info = env.reset()
+    while "mapping" not in info:
+        feature = dict(zip(env.feature_names, observation.reshape(32, -1).T, strict=True))
+        regrets = feature["growth_regret"] + feature["price_regret"]
+        observation, *_, info = env.step(min(np.flatnonzero(env.action_masks()), key=regrets.__getitem__))
+    result = make_solver("feature-rule").solve(instance, samples=50)
+    assert (result.mapping, result.samples) == (info["mapping"], 1)
