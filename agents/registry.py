@@ -31,6 +31,7 @@ _BUILT_IN: dict[str, tuple[str, ...]] = {
     **{rule: ("agents.heuristics:Heuristic", rule) for rule in sorted(HEURISTICS)},
     "std-ga": ("agents.standard_ga:StandardGA",),
     **{name: (_NEVERGRAD, name) for name in ("de", "cma", "pso", "tbpsa")},
+    "feature-rule": ("agents.feature_rule:FeatureRule",),
     "policy": (_POLICY,),
     "ppo": ("agents.rl.from_scratch:ScratchPPO",),
     "a2c": ("agents.rl.from_scratch:ScratchA2C",),
