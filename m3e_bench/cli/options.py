@@ -21,7 +21,11 @@ BandwidthOption = Annotated[
 ]
 CostModelOption = Annotated[
     str | None,
-    Option(metavar="NAME", help="maestro or traffic.", show_default="maestro on presets, else traffic"),
+    Option(
+        metavar="NAME",
+        help="maestro, traffic or traffic-v2 (recommended).",
+        show_default="maestro on presets, else traffic",
+    ),
 ]
 GroupSizeOption = Annotated[
     int | None,

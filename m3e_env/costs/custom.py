@@ -7,7 +7,7 @@ import numpy as np
 
 from m3e_env.base.checks import positive_number
 from m3e_env.base.errors import InputError, errors_at
-from m3e_env.costs.shapes import Column
+from m3e_env.costs.shapes import Column, widths_of
 from m3e_env.problem.platform import Core, Platform
 from m3e_env.workloads.layer import Layer
 
@@ -33,12 +33,18 @@ CostModel = Callable[[Layer, Core, Platform], Cost]
 def custom_costs(
     model: CostModel, layers: Sequence[Layer], cores: Sequence[Core], platform: Platform
 ) -> Column:
-    """Latency, demand and energy: 3 × layers × cores."""
+    """Latency, demand, energy and, unless the model gives an energy itself, its split: × layers × cores."""
     costs = [[_priced(model, layer, core, platform) for core in cores] for layer in layers]
-    return np.array(costs).transpose(2, 0, 1)
+    latency, demand, given = np.array(costs, np.float64).transpose(2, 0, 1)
+    macs = np.array([layer.macs for layer in layers], np.float64) * widths_of(layers, platform).mac
+    moved = latency * demand
+    work = np.broadcast_to(macs[:, None], moved.shape), 2 * moved, moved  # into the buffer and out again
+    estimated = np.isnan(given)
+    energy = np.where(estimated, platform.energy.joules(*work), given)
+    return np.array([latency, demand, energy, *(platform.energy.split(*work) if estimated.all() else ())])
 
 
-def _priced(model: CostModel, layer: Layer, core: Core, platform: Platform) -> tuple[float, float, float]:
+def _priced(model: CostModel, layer: Layer, core: Core, platform: Platform) -> tuple[float | None, ...]:
     place = f"the cost model, on layer {layer.name or layer.kind!r} and core {core.label!r}"
     with errors_at(place):
         try:
@@ -49,6 +55,4 @@ def _priced(model: CostModel, layer: Layer, core: Core, platform: Platform) -> t
             raise
         if not isinstance(cost, Cost):
             raise InputError(f"it must return a Cost(latency, demand), not {cost!r:.80}")
-    moved = cost.latency * cost.demand
-    estimate = platform.energy.joules(float(layer.macs), 2 * moved, moved)  # into the buffer and out again
-    return cost.latency, cost.demand, estimate if cost.energy is None else cost.energy
+    return cost.latency, cost.demand, cost.energy

@@ -19,7 +19,8 @@ def _nvdla(shapes: Shapes, rows: int, cols: int) -> tuple[Column, Column]:
     turns = folds(shapes.out_channels, rows) * folds(shapes.in_channels, cols)
     filters, channels = np.minimum(shapes.out_channels, rows), np.minimum(shapes.in_channels, cols)
     outputs = np.maximum(filters - (filters < rows), 1)  # MAESTRO counts one fewer where rows are idle
-    return turns * shapes.pixels * (shapes.taps + 1), (filters + 1) * channels * shapes.taps + outputs
+    fill = _fill(shapes, filters * channels * shapes.taps, channels * shapes.taps + outputs)
+    return turns * shapes.pixels * (shapes.taps + 1), fill
 
 
 def _shidiannao(shapes: Shapes, rows: int, cols: int) -> tuple[Column, Column]:
@@ -41,7 +42,7 @@ def _output_tiles(
     tiles = folds(height.steps, tile_height) * folds(width.steps, tile_width)
     high, wide = np.minimum(height.steps, tile_height), np.minimum(width.steps, tile_width)
     inputs = (high + folds(high, strip) * (height.taps - 1)) * (wide + width.taps - 1)
-    return shapes.out_channels * shapes.in_channels * tiles, inputs + shapes.taps + high * wide
+    return shapes.out_channels * shapes.in_channels * tiles, _fill(shapes, shapes.taps, inputs + high * wide)
 
 
 def _depthwise(shapes: Shapes, cols: int) -> tuple[Column, Column]:
@@ -49,7 +50,11 @@ def _depthwise(shapes: Shapes, cols: int) -> tuple[Column, Column]:
     cycles = shapes.out_channels * shapes.pixels * np.minimum(channels, cols) * shapes.taps
     # MAESTRO leaves out one row of outputs where the channels fill several rows exactly.
     uncounted = cols * ((channels > cols) & (channels % cols == 0))
-    return cycles, channels * (2 * shapes.taps + 1) - uncounted
+    return cycles, _fill(shapes, channels * shapes.taps, channels * (shapes.taps + 1) - uncounted)
+
+
+def _fill(shapes: Shapes, weights: Column, activations: Column) -> Column:
+    return weights * shapes.widths.weight + activations * shapes.widths.activation
 
 
 _DATAFLOWS = {"nvdla": _nvdla, "shidiannao": _shidiannao, "eyeriss": _eyeriss}

@@ -7,13 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from m3e_env.workloads.layer import Layer
+from m3e_env.problem.platform import Platform
+from m3e_env.workloads.layer import PRECISION_FIELDS, Layer
 
 Column = NDArray[np.float64]  # floats, because products of sizes can pass 64 bits
 
 _shape_of = operator.attrgetter(
     *("kind", "out_channels", "in_channels", "groups", "batch"),
     *("input", "filter", "output", "stride", "padding", "dilation"),
+    *PRECISION_FIELDS,
 )
 
 
@@ -31,6 +33,19 @@ class Axis(NamedTuple):
     extent: Column
 
 
+class Widths(NamedTuple):
+    """The room that one value takes, in the platform's elements."""
+
+    weight: Column
+    activation: Column
+    partial_sum: Column
+
+    @property
+    def mac(self) -> Column:
+        """One MAC's energy, over that of the platform's own: a multiplier grows with both operands."""
+        return self.weight * self.activation
+
+
 class Shapes(NamedTuple):
     out_channels: Column  # of one group
     in_channels: Column
@@ -40,6 +55,7 @@ class Shapes(NamedTuple):
     width: Axis
     depthwise: NDArray[np.bool_]
     transposed: NDArray[np.bool_]
+    widths: Widths
 
     @property
     def taps(self) -> Column:
@@ -59,13 +75,13 @@ class Shapes(NamedTuple):
 
 
 def distinct_layers(layers: Sequence[Layer]) -> tuple[list[Layer], NDArray[np.int64]]:
-    """The first layer of each shape, and each layer's place among those."""
+    """The first layer of each shape and precision, and each layer's place among those."""
     places: dict[object, int] = {}
     rows = np.array([places.setdefault(_shape_of(layer), len(places)) for layer in layers], np.int64)
     return [layers[first] for first in np.unique(rows, return_index=True)[1].tolist()], rows
 
 
-def shapes_of(layers: Sequence[Layer]) -> Shapes:
+def shapes_of(layers: Sequence[Layer], platform: Platform) -> Shapes:
     table = np.array(
         [
             (
@@ -78,12 +94,30 @@ def shapes_of(layers: Sequence[Layer]) -> Shapes:
     ).T.copy()
     kinds = np.array([layer.kind for layer in layers])
     axes = Axis(*table[4:10]), Axis(*table[10:])
-    return Shapes(table[0], table[1], table[2], table[3], *axes, kinds == "depthwise", kinds == "transposed")
+    flags = kinds == "depthwise", kinds == "transposed"
+    return Shapes(table[0], table[1], table[2], table[3], *axes, *flags, widths_of(layers, platform))
+
+
+def widths_of(layers: Sequence[Layer], platform: Platform) -> Widths:
+    element = platform.bytes_per_element
+    bits = np.array(list(map(operator.attrgetter(*PRECISION_FIELDS), layers)), np.float64).T  # None is NaN
+    weight, activation = np.nan_to_num(bits[:2] / (8 * element), nan=1.0)
+    own_sum = platform.bytes_per_partial_sum
+    default_sum = np.maximum(activation, (own_sum or element) / element)
+    return Widths(weight, activation, np.where(np.isnan(bits[2]), default_sum, bits[2] / (8 * element)))
 
 
 def folds(size: Column, lanes: Column | float) -> Column:
     """How many turns `lanes` take to cover `size`."""
     return np.ceil(size / lanes)
+
+
+def lesser(one: Column, other: Column) -> Column:
+    """For each shape, the column that is less in the first row that differs."""
+    wins = other[-1] < one[-1]
+    for theirs, ours in zip(other[-2::-1], one[-2::-1], strict=True):
+        wins = np.where(theirs == ours, wins, theirs < ours)
+    return np.where(wins, other, one)
 
 
 def _axis(layer: Layer, axis: int) -> tuple[int, ...]:

@@ -1,12 +1,13 @@
 """Choose a cost model, price each distinct shape on each distinct core once, and lay out the instance."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from m3e_env.base.checks import check_problem_size
 from m3e_env.base.errors import unknown_name
-from m3e_env.costs.built_in import COST_MODELS, DEFAULT_BUFFER_BYTES_A_PE, built_in_costs
+from m3e_env.costs.built_in import COST_MODELS, DEFAULT_BUFFER_BYTES_A_PE, TABLES, built_in_costs
 from m3e_env.costs.custom import CostModel, custom_costs
 from m3e_env.costs.shapes import distinct_layers
 from m3e_env.problem.instance import Instance
@@ -21,10 +22,12 @@ def cost_layers(
     *,
     name: str,
     own_models: bool,
+    independent: bool = True,
 ) -> Instance:
     """The instance with one job for each layer. The default is `maestro` on a preset, else `traffic`.
 
     `own_models` adds the notices that someone who asks about particular models must read.
+    `independent` says that the jobs will be a group, with no order among them.
     """
     check_problem_size(len(layers), len(platform.cores))
     if cost_model is None:
@@ -39,12 +42,13 @@ def cost_layers(
     else:
         raise unknown_name("cost model", cost_model, COST_MODELS)
     columns = [kinds[core] for core in platform.cores]
-    latency, demand, energy = (table.take(columns, axis=1).take(rows, axis=0) for table in costs)
+    tables: dict[str, Any] = {
+        field: table.take(columns, axis=1).take(rows, axis=0)
+        for field, table in zip(TABLES, costs, strict=False)
+    }
     return Instance(
-        latency,
-        demand,
-        platform.bandwidth / platform.clock_ghz,
-        energy=energy,
+        **tables,
+        bytes_per_cycle=platform.bandwidth / platform.clock_ghz,
         static_power=platform.energy.static_watts,
         clock_ghz=platform.clock_ghz,
         macs=np.array([layer.macs for layer in distinct], np.float64)[rows],
@@ -53,7 +57,7 @@ def cost_layers(
         job_names=[layer.name or f"{layer.kind}{job}" for job, layer in enumerate(layers)],
         tenants=[layer.tenant or name for layer in layers],
         core_names=platform.core_names,
-        notices=_notices(label, platform, own_models),
+        notices=_notices(label, platform, own_models, independent),
     )
 
 
@@ -61,9 +65,9 @@ def _is_preset(platform: Platform) -> bool:
     return platform.name in PRESETS and platform.cores == PRESETS[platform.name].cores
 
 
-def _notices(model: str, platform: Platform, own_models: bool) -> list[str]:
+def _notices(model: str, platform: Platform, own_models: bool, independent: bool) -> list[str]:
     notices = []
-    if own_models:
+    if own_models and independent:
         notices.append(
             "layers are treated as independent jobs, so a makespan measures pipelined throughput, "
             "not one inference's latency"
@@ -71,10 +75,10 @@ def _notices(model: str, platform: Platform, own_models: bool) -> list[str]:
     if model == "maestro" and own_models:
         notices.append(
             "the maestro cost model's demand is one buffer fill, not real traffic, and can be far too low; "
-            "use the traffic cost model for questions about real hardware"
+            "use the traffic-v2 cost model for questions about real hardware"
         )
     if model == "maestro" and not _is_preset(platform) and any(core.buffer_kb for core in platform.cores):
-        notices.append("the maestro cost model ignores the buffer sizes that you set; traffic uses them")
-    if model == "traffic" and any(core.buffer_kb is None for core in platform.cores):
+        notices.append("the maestro cost model ignores the buffer sizes that you set; traffic-v2 uses them")
+    if model.startswith("traffic") and any(core.buffer_kb is None for core in platform.cores):
         notices.append(f"a core with no buffer size is given {DEFAULT_BUFFER_BYTES_A_PE} bytes for each PE")
     return notices

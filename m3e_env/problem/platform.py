@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 from m3e_env.base.checks import MAX_CORES, positive_number, whole_number
 from m3e_env.base.errors import InputError, unknown_name
 
-DATAFLOWS = ("nvdla", "shidiannao", "eyeriss")
+SYSTOLIC_DATAFLOWS = ("systolic-ws", "systolic-os", "systolic-is")
+DATAFLOWS = ("nvdla", "shidiannao", "eyeriss", *SYSTOLIC_DATAFLOWS)
+# As Accelergy's CACTI plug-in gives them.
+_MEMORY_PJ_PER_BYTE = {"HBM2": 31.2, "LPDDR4": 64.0, "GDDR5": 112.0, "LPDDR": 320.0, "DDR3": 560.0}
 _MAX_SIDE = 65_536
 
 Amount = TypeVar("Amount", float, NDArray[np.float64])
@@ -18,14 +21,23 @@ Amount = TypeVar("Amount", float, NDArray[np.float64])
 
 @dataclass(frozen=True)
 class Core:
-    """A `rows × cols` array. A core for measured costs needs only a `name`, which is its type."""
+    """A `rows × cols` array. A core for measured costs needs only a `name`, which is its type.
+
+    Args:
+        dataflow: `nvdla`, `shidiannao`, `eyeriss`, `systolic-ws`, `systolic-os` or `systolic-is`.
+        rows: The array's height, in PEs.
+        cols: The array's width, in PEs.
+        buffer_kb: The core's buffer, in KB of 1,024 bytes. None leaves it to the cost model.
+        flexible: Keeps `rows × cols` PEs, and takes the best shape for each job.
+        name: Shown in results.
+    """
 
     dataflow: str | None = None
     rows: int | None = None
     cols: int | None = None
     _: KW_ONLY
-    buffer_kb: float | None = None  # of 1,024 bytes; None leaves it to the cost model
-    flexible: bool = False  # keeps rows × cols PEs, and takes the best shape for each job
+    buffer_kb: float | None = None
+    flexible: bool = False
     name: str | None = None
 
     def __post_init__(self) -> None:
@@ -51,22 +63,45 @@ class Core:
 
 @dataclass(frozen=True, kw_only=True)
 class EnergyConstants:
-    """What work costs in energy. The defaults are round figures for 8-bit arithmetic at 45 nm."""
+    """What work costs in energy. The defaults are round figures for 8-bit arithmetic at 45 nm.
+
+    Args:
+        mac_pj: Picojoules for one MAC on the platform's own elements.
+        buffer_pj_per_byte: Picojoules to read or write a byte of a core's buffer.
+        memory_pj_per_byte: Picojoules to read or write a byte of the shared memory.
+        static_watts: What the whole chip draws until the last job ends.
+    """
 
     mac_pj: float = 0.3
     buffer_pj_per_byte: float = 6.0
     memory_pj_per_byte: float = 160.0
-    static_watts: float = 0.5  # for the whole chip, until the last job ends
+    static_watts: float = 0.5
 
     def __post_init__(self) -> None:
         for field in fields(self):
             value = positive_number(field.name, getattr(self, field.name), or_zero=True)
             object.__setattr__(self, field.name, value)
 
+    @classmethod
+    def for_memory(cls, memory: str, **constants: float) -> "EnergyConstants":
+        """The constants for a `memory` of HBM2, LPDDR4, GDDR5, LPDDR or DDR3, with any other `constants`."""
+        name = memory.strip().upper() if isinstance(memory, str) else ""
+        if name not in _MEMORY_PJ_PER_BYTE:
+            unknown = unknown_name("memory", memory, _MEMORY_PJ_PER_BYTE)
+            raise InputError(f"{unknown} Or set memory_pj_per_byte.")
+        if "memory_pj_per_byte" in constants:
+            raise InputError("name the memory or set memory_pj_per_byte, but not both")
+        return cls(memory_pj_per_byte=_MEMORY_PJ_PER_BYTE[name], **constants)
+
     def joules(self, macs: Amount, buffer_bytes: Amount, memory_bytes: Amount) -> Amount:
         """The energy of that much work, without static power."""
         moved = buffer_bytes * self.buffer_pj_per_byte + memory_bytes * self.memory_pj_per_byte
         return (macs * self.mac_pj + moved) * 1e-12
+
+    def split(self, macs: Amount, buffer_bytes: Amount, memory_bytes: Amount) -> tuple[Amount, ...]:
+        """The joules of the MACs, of the buffer and of the memory, apart."""
+        buffer, memory = buffer_bytes * self.buffer_pj_per_byte, memory_bytes * self.memory_pj_per_byte
+        return macs * self.mac_pj * 1e-12, buffer * 1e-12, memory * 1e-12
 
 
 _DEFAULT_ENERGY = EnergyConstants()
@@ -74,13 +109,25 @@ _DEFAULT_ENERGY = EnergyConstants()
 
 @dataclass(frozen=True)
 class Platform:
-    """Cores that share one memory `bandwidth`, in GB/s."""
+    """Cores that share one memory `bandwidth`.
+
+    Args:
+        cores: One entry for each core.
+        bandwidth: In GB/s.
+        clock_ghz: The clock of all cores.
+        bytes_per_element: The width of weights and activations, where a model does not set its own.
+        bytes_per_partial_sum: Likewise of partial sums; by default `bytes_per_element`. Where a model's
+            activations are wider, its partial sums are as wide as those.
+        energy: What work costs in energy.
+        name: Shown in results.
+    """
 
     cores: Sequence[Core]
     bandwidth: float
     _: KW_ONLY
     clock_ghz: float = 1.0
     bytes_per_element: float = 1.0
+    bytes_per_partial_sum: float | None = None
     energy: EnergyConstants = _DEFAULT_ENERGY
     name: str = "custom"
 
@@ -91,6 +138,8 @@ class Platform:
         whole_number("the number of cores", len(self.cores), high=MAX_CORES)
         for field in ("bandwidth", "clock_ghz", "bytes_per_element"):
             object.__setattr__(self, field, positive_number(field, getattr(self, field)))
+        if (width := self.bytes_per_partial_sum) is not None:
+            object.__setattr__(self, "bytes_per_partial_sum", positive_number("bytes_per_partial_sum", width))
         if not isinstance(self.energy, EnergyConstants):
             raise InputError("a platform's energy must be an EnergyConstants")
 

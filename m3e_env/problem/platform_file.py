@@ -16,7 +16,8 @@ from m3e_env.files.units import GIGABYTES_A_SECOND, GIGAHERTZ, KILOBYTES, quanti
 from m3e_env.problem.platform import PRESETS, Core, EnergyConstants, Platform
 
 _FORMAT = Format("m3e-platform")
-_PLATFORM_KEYS = ("version", "name", "bandwidth", "clock", "bytes_per_element", "cores", "energy")
+_WIDTH_KEYS = ("bytes_per_element", "bytes_per_partial_sum")
+_PLATFORM_KEYS = ("version", "name", "bandwidth", "memory", "clock", *_WIDTH_KEYS, "cores", "energy")
 _CORE_KEYS = ("name", "count", "dataflow", "rows", "cols", "buffer", "flexible")
 
 
@@ -45,14 +46,15 @@ def read_platform(path: PathLike) -> Platform:
         clock = quantity("clock", top.get("clock", "1 GHz"), GIGAHERTZ, "800 MHz")
     with top.at("bandwidth"):
         bandwidth = _bandwidth(top.get("bandwidth"), clock)
-    with top.at("bytes_per_element"):
-        element = positive_number("bytes_per_element", top.get("bytes_per_element", 1))
+    widths = {}
+    for key in _WIDTH_KEYS:
+        if key in top.values:
+            with top.at(key):
+                widths[key] = positive_number(key, top.get(key))
     name = top.text("name") or Path(path).stem
     if name.upper() in PRESETS:  # a preset's name would bring the preset's cost model and standing
         name = f"{name} (file)"
-    return Platform(
-        _cores(top), bandwidth, clock_ghz=clock, bytes_per_element=element, energy=_energy(top), name=name
-    )
+    return Platform(_cores(top), bandwidth, clock_ghz=clock, energy=_energy(top), name=name, **widths)
 
 
 def _bandwidth(value: object, clock_ghz: float) -> float:
@@ -114,4 +116,7 @@ def _energy(top: Section) -> EnergyConstants:
     for key in section.values:
         with section.at(key):
             energy = dataclasses.replace(energy, **{key: section.get(key)})
-    return energy
+    if "memory" not in top.values:
+        return energy
+    with top.at("memory"):
+        return EnergyConstants.for_memory(top.get("memory"), **section.values)

@@ -7,6 +7,8 @@ from m3e_env.base.checks import MAX_SIZE, whole_number
 from m3e_env.base.errors import InputError, unknown_name
 
 KINDS = ("conv", "depthwise", "transposed", "fc", "gemm")
+PRECISION_FIELDS = ("weight_bits", "activation_bits", "psum_bits")
+MAX_BITS = 64
 Pair = tuple[int, int]  # (height, width)
 
 
@@ -17,6 +19,9 @@ class Layer:
     Channels are totals over all `groups`. `output` is stored, not derived, because file formats round it
     differently. `padding` is what precedes the first row and column; whatever else the output needs
     follows the last. `name`, `tenant` and `position` are labels, and may repeat.
+
+    `weight_bits`, `activation_bits` and `psum_bits` are the bits of one weight, one input or finished
+    output, and one partial sum. Where they are None, the platform sets them.
     """
 
     kind: str
@@ -34,6 +39,9 @@ class Layer:
     name: str = ""
     tenant: str = ""
     position: int = 0
+    weight_bits: int | None = None
+    activation_bits: int | None = None
+    psum_bits: int | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
@@ -42,6 +50,9 @@ class Layer:
             object.__setattr__(self, field, whole_number(field, getattr(self, field)))
         for field in ("input", "filter", "output", "stride", "padding", "dilation"):
             object.__setattr__(self, field, _pair(field, getattr(self, field)))
+        for field in PRECISION_FIELDS:
+            if (bits := getattr(self, field)) is not None:
+                object.__setattr__(self, field, whole_number(field, bits, high=MAX_BITS))
         if self.in_channels % self.groups or self.out_channels % self.groups:
             raise InputError(
                 f"groups ({self.groups}) must divide the input channels ({self.in_channels}) "

@@ -10,6 +10,7 @@ from pathlib import Path
 from m3e_env.base.checks import MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError, unknown_name
 from m3e_env.files.storage import PathLike
+from m3e_env.workloads.precision import split_precision, with_options, with_precision
 from m3e_env.workloads.sources import read_file
 from m3e_env.workloads.workload import Workload
 from m3e_env.workloads.zoo.catalogue import MODELS, TASKS, find_name, load_model
@@ -50,12 +51,16 @@ def _resolve_item(item: object) -> ResolvedWorkload:
         model = read_file(item)
     elif isinstance(item, str):
         name, options = _split_options(item)
+        precision, options = split_precision(options)
         if task := find_name(name, TASKS):
             if options:
                 example = f"{TASKS[task][0]}:batch=4"
-                raise InputError(f"the task {task} takes no options; list models instead, as in {example}")
-            return ResolvedWorkload(task, tuple(map(load_model, TASKS[task])), True)
-        model = _model_or_file(name, options)
+                raise InputError(
+                    f"the task {task} takes no options but precision; list models instead, as in {example}"
+                )
+            models = tuple(with_precision(load_model(model), **precision) for model in TASKS[task])
+            return ResolvedWorkload(with_options(task, precision), models, True)
+        model = with_precision(_model_or_file(name, options), **precision)
     else:
         raise InputError(
             f"a workload is a task, a model, a file, a Workload or a flat list of these, not a "

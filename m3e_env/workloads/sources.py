@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from m3e_env.base.errors import InputError, import_extra, notify
 from m3e_env.files.storage import PathLike
+from m3e_env.workloads.precision import with_precision
 from m3e_env.workloads.readers.onnx.file import is_onnx
 from m3e_env.workloads.readers.text import read_text_workload
 from m3e_env.workloads.workload import Workload
@@ -21,11 +22,16 @@ def read_workload(
     *,
     dimensions: Mapping[str, int] | None = None,
     example_input: Any = None,
+    bits: int | None = None,
+    weight_bits: int | None = None,
+    activation_bits: int | None = None,
+    psum_bits: int | None = None,
 ) -> Workload:
     """The layers of a file, or of a torch module that is run once on `example_input`.
 
     `dimensions` sets an ONNX model's symbolic sizes. `example_input` is a tensor, a tuple of arguments or
-    a dict of keyword arguments.
+    a dict of keyword arguments. `weight_bits`, `activation_bits` and `psum_bits` (of partial sums) set the
+    precision, and `bits` the first two at once.
     """
     if isinstance(source, str | os.PathLike):
         if example_input is not None:
@@ -42,7 +48,9 @@ def read_workload(
         raise InputError(f"read_workload takes a path or a torch.nn.Module, not a {type(source).__name__}")
     for notice in workload.notices:
         notify(notice)
-    return workload
+    return with_precision(
+        workload, bits=bits, weight_bits=weight_bits, activation_bits=activation_bits, psum_bits=psum_bits
+    )
 
 
 def read_file(path: PathLike, dimensions: Mapping[str, int] | None = None) -> Workload:
@@ -62,5 +70,8 @@ def read_file(path: PathLike, dimensions: Mapping[str, int] | None = None) -> Wo
             ) from error
         raise
     if dimensions:
-        raise InputError(f"{path}: only ONNX files take options; this one states all its sizes")
+        raise InputError(
+            f"{path}: only ONNX files take options other than weight_bits, activation_bits, psum_bits and "
+            "bits; this one states all its sizes"
+        )
     return workload

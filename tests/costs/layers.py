@@ -5,8 +5,10 @@ import dataclasses
 import numpy as np
 
 from m3e_env.costs import cost_layers
-from m3e_env.problem.platform import Platform
+from m3e_env.problem.platform import DATAFLOWS, SYSTOLIC_DATAFLOWS, Platform
 from m3e_env.workloads.layer import Layer
+
+PLAIN_DATAFLOWS = [dataflow for dataflow in DATAFLOWS if dataflow not in SYSTOLIC_DATAFLOWS]
 
 
 def price(layers, cores, model, **fields):

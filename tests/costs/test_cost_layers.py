@@ -5,13 +5,13 @@ import pytest
 
 from m3e_env import InputError
 from m3e_env.costs import Cost, cost_layers
-from m3e_env.problem.platform import DATAFLOWS, PRESETS, Core, EnergyConstants, Platform
+from m3e_env.problem.platform import PRESETS, Core, EnergyConstants, Platform
 from m3e_env.workloads.layer import Layer
-from tests.costs.layers import price, random_layer
+from tests.costs.layers import PLAIN_DATAFLOWS, price, random_layer
 
 LAYERS = [random_layer(seed, channels=100, side=30) for seed in range(60)]
 CORE = Core("nvdla", 8, 8, buffer_kb=4)
-both_models = pytest.mark.parametrize("model", ["maestro", "traffic"])
+every_model = pytest.mark.parametrize("model", ["maestro", "traffic", "traffic-v2"])
 
 
 def build(platform, model=None, own_models=False):
@@ -43,6 +43,11 @@ def test_notices(platform, model, own_models, expected):
         assert words in notice
 
 
+def test_only_a_group_is_told_that_its_jobs_are_independent():
+    instance = cost_layers(LAYERS, PRESETS["S2"], "traffic-v2", name="a", own_models=True, independent=False)
+    assert instance.notices == ()
+
+
 def test_maestro_heeds_every_field_but_the_buffer():
     def tables(core=CORE, **fields):
         instance = price(LAYERS, [core], "maestro", **fields)
@@ -59,8 +64,8 @@ def test_the_default_buffer_is_64_bytes_a_pe():
     np.testing.assert_array_equal(*demand.T)
 
 
-@both_models
-@pytest.mark.parametrize("dataflow", DATAFLOWS)
+@every_model
+@pytest.mark.parametrize("dataflow", PLAIN_DATAFLOWS)
 def test_a_flexible_core_costs_what_its_best_fixed_shape_costs(model, dataflow):
     fixed = [Core(dataflow, rows, 36 // rows) for rows in range(1, 37) if 36 % rows == 0]
     instance = price(LAYERS, [Core(dataflow, 4, 9, flexible=True), *fixed], model)
@@ -69,7 +74,7 @@ def test_a_flexible_core_costs_what_its_best_fixed_shape_costs(model, dataflow):
     assert len(set(instance.latency[:, 1:].argmin(axis=1))) > 1
 
 
-@both_models
+@every_model
 def test_a_layers_cost_does_not_depend_on_the_others(model):
     cores = [CORE, Core("eyeriss", 4, 4), CORE]
     filler = [Layer.gemm(m, 7, 5) for m in range(1, 4100)]  # more than are priced at once
@@ -80,7 +85,7 @@ def test_a_layers_cost_does_not_depend_on_the_others(model):
             np.testing.assert_array_equal(getattr(together, table)[-job], getattr(alone, table)[0])
 
 
-@both_models
+@every_model
 def test_the_largest_sizes_are_priced_or_clearly_refused(model):
     huge = [Layer.gemm(2**21, 2**21, 2**20), Layer.conv(1, 1, (2**62, 1), (3, 1), stride=2**61)]
     assert (price(huge, [CORE], model).latency[:, 0] >= [2**62 / 64, 1]).all()
@@ -98,7 +103,7 @@ def test_labels_and_units():
     assert (instance.bytes_per_cycle, instance.bandwidth, instance.static_power) == (32, 16, 3)
 
 
-@both_models
+@every_model
 def test_a_core_with_no_array_is_refused(model):
     with pytest.raises(InputError, match=r"'npu' has no array.*--costs"):
         price(LAYERS, [Core(name="npu")], model)
@@ -131,6 +136,10 @@ def test_a_users_model_is_asked_once_for_each_shape_and_core():
     assert instance.latency.tolist() == [[8, 2, 8], [16, 4, 16], [8, 2, 8]]
     assert instance.demand[0].tolist() == [2, 8, 2]
     np.testing.assert_allclose(instance.energy[0], [7, (8 + 2 * 16 * 10 + 16 * 100) * 1e-12, 7])
+    assert instance.mac_energy is None  # the model's own joules cannot be split
+    fast = price(layers, cores[1:2], roofline, energy=constants)
+    parts = [fast.mac_energy[0, 0], fast.buffer_energy[0, 0], fast.memory_energy[0, 0]]
+    assert parts == pytest.approx([8e-12, 320e-12, 1600e-12], abs=0)
 
 
 @pytest.mark.parametrize(

@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from m3e_env.problem.platform import DATAFLOWS, Core
+from m3e_env.problem.platform import Core
 from m3e_env.workloads.layer import Layer
-from tests.costs.layers import price, random_layer
+from tests.costs.layers import PLAIN_DATAFLOWS, price, random_layer
 
-CORES = [Core(dataflow, 32, 64) for dataflow in DATAFLOWS]
+CORES = [Core(dataflow, 32, 64) for dataflow in PLAIN_DATAFLOWS]
 
 
 def test_cycles_and_buffer_bytes_equal_every_measurement(shared_data):
@@ -33,7 +33,7 @@ def test_cycles_and_buffer_bytes_equal_every_measurement(shared_data):
 
 def test_costs_stay_positive_on_layers_smaller_than_their_filter():
     layers = [random_layer(seed, channels=2, side=2) for seed in range(300)]
-    cores = [Core(dataflow, *array) for dataflow in DATAFLOWS for array in [(1, 1), (2, 1), (128, 64)]]
+    cores = [Core(dataflow, *array) for dataflow in PLAIN_DATAFLOWS for array in [(1, 1), (2, 1), (128, 64)]]
     instance = price(layers, cores, "maestro")
     assert instance.latency.min() >= 2
     assert instance.demand.min() > 0

@@ -8,6 +8,7 @@ from types import MappingProxyType
 
 from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.workloads.precision import PRECISION_OPTIONS, split_precision, with_options, with_precision
 from m3e_env.workloads.workload import Workload
 from m3e_env.workloads.zoo import inception, language, recommendation, vision
 from m3e_env.workloads.zoo.network import Network
@@ -96,22 +97,29 @@ def _letters(name: str) -> str:
 
 
 def load_model(name: str, /, **options: int) -> Workload:
-    """A zoo model's graph of layers. The options are `batch`, and `image_size` or `sequence_length`."""
+    """A zoo model's graph of layers.
+
+    The options are `batch`, `image_size` or `sequence_length`, and the precision: `weight_bits`,
+    `activation_bits`, `psum_bits` for partial sums, and `bits` for the first two at once.
+    """
     found = find_name(name, MODELS) if isinstance(name, str) else None
     if found is None:
         raise unknown_name("model", name, MODELS)
     defaults = MODELS[found].options
+    precision, options = split_precision(options)
     for option, value in options.items():
         if option not in defaults:
-            raise InputError(f"{found} has no option {option[:80]!r}; it takes {' and '.join(defaults)}")
+            known = f"{' and '.join(defaults)}, and the precisions {', '.join(PRECISION_OPTIONS)}"
+            raise InputError(f"{found} has no option {option[:80]!r}; it takes {known}")
         whole_number(f"{found}: {option}", value)
     changed = [option for option, default in defaults.items() if options.get(option, default) != default]
-    return _generated(found, tuple((option, int(options[option])) for option in changed))
+    model = _generated(found, tuple((option, int(options[option])) for option in changed))
+    return with_precision(model, **precision)
 
 
 @functools.lru_cache(maxsize=128)
 def _generated(name: str, changes: tuple[tuple[str, int], ...]) -> Workload:
-    label = ":".join([name, *(f"{option}={value}" for option, value in changes)])
+    label = with_options(name, dict(changes))
     options = {**MODELS[name].options, **dict(changes)}
     net = Network(label, options.pop("batch"))
     with errors_at(f"{label} cannot be built at that size"):

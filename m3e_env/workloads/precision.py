@@ -1,0 +1,65 @@
+"""A model's precision: the options that any model or file takes beside its own."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from m3e_env.base.checks import whole_number
+from m3e_env.workloads.layer import MAX_BITS, PRECISION_FIELDS, Layer
+from m3e_env.workloads.workload import Workload
+
+PRECISION_OPTIONS = ("bits", *PRECISION_FIELDS)
+
+
+def split_precision(options: Mapping[str, int]) -> tuple[dict[str, int], dict[str, int]]:
+    """The options that set a precision, and the others."""
+    precision = {name: options[name] for name in PRECISION_OPTIONS if name in options}
+    return precision, {name: value for name, value in options.items() if name not in precision}
+
+
+def with_options(name: str, options: Mapping[str, int]) -> str:
+    """A name as it is typed with those options."""
+    return ":".join([name, *(f"{option}={value}" for option, value in options.items())])
+
+
+def with_precision(
+    workload: Workload,
+    *,
+    bits: int | None = None,
+    weight_bits: int | None = None,
+    activation_bits: int | None = None,
+    psum_bits: int | None = None,
+) -> Workload:
+    """The same model at another precision, which its name then shows. What is not given stays as it is.
+
+    A matrix product of several groups, such as attention's heads, multiplies two activations, so both of
+    its operands take `activation_bits`.
+
+    Args:
+        workload: The model.
+        bits: The default of both `weight_bits` and `activation_bits`.
+        weight_bits: The bits of one weight.
+        activation_bits: The bits of one input or finished output.
+        psum_bits: The bits of one partial sum.
+    """
+    options = zip(PRECISION_OPTIONS, (bits, weight_bits, activation_bits, psum_bits), strict=True)
+    given = {
+        name: whole_number(f"{workload.name}: {name}", value, high=MAX_BITS)
+        for name, value in options
+        if value is not None
+    }
+    if not given:
+        return workload
+    label = with_options(workload.name, given)
+    weights, activations = given.get("weight_bits", bits), given.get("activation_bits", bits)
+
+    def converted(layer: Layer) -> Layer:
+        has_weights = layer.kind != "gemm" or layer.groups == 1
+        return dataclasses.replace(
+            layer,
+            weight_bits=(weights if has_weights else activations) or layer.weight_bits,
+            activation_bits=activations or layer.activation_bits,
+            psum_bits=psum_bits or layer.psum_bits,
+            tenant=label if layer.tenant == workload.name else layer.tenant,
+        )
+
+    return dataclasses.replace(workload, name=label, layers=tuple(map(converted, workload.layers)))
