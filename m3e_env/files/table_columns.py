@@ -1,12 +1,13 @@
 """A table's header: finding it under any titles, and matching its names to a format's columns."""
 
+import itertools
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from m3e_env.base.errors import errors_at, unknown_name
+from m3e_env.base.errors import InputError, errors_at, unknown_name
 from m3e_env.files.documents import Format
-from m3e_env.files.storage import PathLike
-from m3e_env.files.table import TextRow, TextTable
+from m3e_env.files.storage import MAX_FILE_BYTES, PathLike, write_atomic
+from m3e_env.files.table import MAX_LINE_LENGTH, MAX_LINES, TextRow, TextTable, table_text
 from m3e_env.files.text import shown
 
 _MARKER = re.compile(r"(?:#|//)\W*(m3e[-_ ][a-z]+)\W+(?:version|v)\W*(\d{1,9}(?:\.\d{1,9})?)", re.IGNORECASE)
@@ -21,6 +22,20 @@ def folded_name(name: str) -> str:
 
 def version_marker(stored: Format) -> str:
     return f"# {stored.kind} version {stored.version}\n"
+
+
+def write_marked_table(
+    path: PathLike, stored: Format, header: Sequence[str], rows: Iterable[Sequence[object]]
+) -> None:
+    """Write a table under its version line, unless it would be too large to read back."""
+    text = version_marker(stored) + table_text(header, itertools.islice(rows, MAX_LINES))
+    content, lines = text.encode(), text.split("\n")
+    if len(content) > MAX_FILE_BYTES or len(lines) > MAX_LINES + 1 or max(map(len, lines)) > MAX_LINE_LENGTH:
+        raise InputError(
+            f"{path}: the table would pass the limits of a CSV file ({MAX_FILE_BYTES // 2**20} MiB, "
+            f"{MAX_LINES:,} lines of {MAX_LINE_LENGTH:,} characters); split it"
+        )
+    write_atomic(path, content)
 
 
 def migrated_table(path: PathLike, text: str, stored: Format) -> TextTable:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from m3e_env.base.checks import MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError, errors_at
+from m3e_env.files.storage import PathLike
 from m3e_env.workloads.graph import CheckedEdges, Edge, layer_edges
 from m3e_env.workloads.layer import Layer
 
@@ -53,3 +54,10 @@ class Workload:
             with errors_at(name):
                 edges = layer_edges(edges, layers)
         vars(self).update(name=name, layers=layers, notices=notices, edges=edges, keep_tenants=keep_tenants)
+
+    def save(self, path: PathLike) -> None:
+        """Write the layers, edges and notices to the CSV file `path`, which `read_workload` reads."""
+        # The readers make workloads, so they import this module.
+        from m3e_env.workloads.readers.text.layer_table import write_layer_table
+
+        write_layer_table(path, self)

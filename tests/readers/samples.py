@@ -12,6 +12,8 @@ SCALESIM_CONV = CONV_HEADER + "Stem,224,160,7,5,3,64,2\nBlock_DP,56,56,3,3,64,1,
 SCALESIM_GEMM = "Layer,M,N,K\nQK,128,96,64\nOut,20,30,40\n"
 OWN = (SAMPLES / "workload-v1.csv").read_text()
 COSTS = (SAMPLES / "costs-v1.csv").read_text()
+GRAPH = (SAMPLES / "workload-v2.csv").read_text()
+GRAPH_COSTS = (SAMPLES / "costs-v2.csv").read_text()
 PLATFORM = (SAMPLES / "platform-v1.toml").read_text()
 MAESTRO = """\
 // One layer of each type

@@ -8,7 +8,17 @@ from m3e_env.base.errors import InputError
 from m3e_env.costs.measured import read_costs
 from m3e_env.problem.platform_file import read_platform
 from m3e_env.workloads.readers.text import read_text_workload
-from tests.readers.samples import COSTS, MAESTRO, PLATFORM, SAMPLES, TABLES, XRBENCH, saved
+from tests.readers.samples import (
+    COSTS,
+    GRAPH,
+    GRAPH_COSTS,
+    MAESTRO,
+    PLATFORM,
+    SAMPLES,
+    TABLES,
+    XRBENCH,
+    saved,
+)
 
 PIECES = [
     *",;\t \n\r\"'{}[]#=.:x-0\0\ufeff²٣é",
@@ -32,6 +42,11 @@ READERS = {
         name: (text, read_text_workload)
         for name, text in {**TABLES, "maestro": MAESTRO, "xrbench": XRBENCH}.items()
     },
+    "graph": (GRAPH, read_text_workload),
+    "graph-costs": (
+        GRAPH_COSTS,
+        lambda path: read_costs(path, SAMPLES / "platform-v1.toml", allow_missing=True),
+    ),
     "platform": (PLATFORM, read_platform),
     "costs": (COSTS, lambda path: read_costs(path, SAMPLES / "platform-v1.toml")),
 }

@@ -127,7 +127,7 @@ def test_rows_for_absent_core_types_are_mentioned(read):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version 1", "version 2", "line 1: m3e-costs version 2, but"),
+        ("version 1", "version 3", "line 1: m3e-costs version 3, but"),
         ("latency_us", "latency", "line 2, column 4: latency needs its unit"),
         ("energy_uj", "latency_ms", "line 2: the header needs exactly one of"),
         ("energy_uj", "power", "line 2, column 6: unknown column 'power'"),

@@ -217,7 +217,7 @@ FAULTS = [
     (SCALESIM_GEMM.replace("64", '64,"slow'), "line 2: a quote opens and never closes"),
     ("a,1,2,3\n" + SCALESIM_GEMM, "line 1: a row of data lies above the header"),
     ("name,m,n,k,groups\na,1,2,3,4\n", "line 1: the header lacks the column 'kind'"),
-    (OWN.replace("version 1", "version 2"), "line 1: m3e-workload version 2, but this release reads"),
+    (OWN.replace("version 1", "version 3"), "line 1: m3e-workload version 3, but this release reads"),
     (OWN.replace("m3e-workload", "m3e-costs"), "line 1: this is an m3e-costs file"),
     (OWN.replace("stride", "strid"), "line 2, column 8: unknown column 'strid'. Did you mean 'stride'"),
     (OWN.replace("stride", "batch"), "line 2, column 13: this column repeats"),

@@ -2,21 +2,18 @@
 
 from pathlib import Path
 
-from m3e_env.files.documents import Format
 from m3e_env.files.storage import PathLike
 from m3e_env.files.table import TextTable
-from m3e_env.files.table_columns import migrated_table
+from m3e_env.files.table_columns import Header, migrated_table
 from m3e_env.files.text import read_text
 from m3e_env.workloads.graph import tenant_chains
 from m3e_env.workloads.layer import Layer
 from m3e_env.workloads.readers.text.gamma import find_gamma_header, read_gamma
 from m3e_env.workloads.readers.text.job_file import is_job_file, read_job_file
-from m3e_env.workloads.readers.text.layer_table import find_layer_header, read_layer_table
+from m3e_env.workloads.readers.text.layer_table import WORKLOAD_FORMAT, find_layer_header, read_layer_table
 from m3e_env.workloads.readers.text.maestro import find_maestro_start, read_maestro
 from m3e_env.workloads.readers.text.scalesim import find_scalesim_header, read_scalesim
 from m3e_env.workloads.workload import Workload
-
-WORKLOAD_FORMAT = Format("m3e-workload")
 
 
 def read_text_workload(path: PathLike) -> Workload:
@@ -25,17 +22,17 @@ def read_text_workload(path: PathLike) -> Workload:
     if (start := find_maestro_start(text)) is not None:
         return read_maestro(path, text, start)
     table = migrated_table(path, text, WORKLOAD_FORMAT)
-    layers = _table_layers(table)
+    ours, scalesim = find_layer_header(table), find_scalesim_header(table)
+    if ours and (not scalesim or len(ours.columns) >= len(scalesim.columns)):
+        return read_layer_table(ours)
+    layers = _listed_layers(table, scalesim)
     edges = tenant_chains(layer.tenant for layer in layers)
     return Workload(Path(path).stem, layers, table.notices, edges, keep_tenants=True)
 
 
-def _table_layers(table: TextTable) -> list[Layer]:
+def _listed_layers(table: TextTable, scalesim: Header | None) -> list[Layer]:
     if gamma := find_gamma_header(table):
         return read_gamma(gamma)
-    ours, scalesim = find_layer_header(table), find_scalesim_header(table)
-    if ours and (not scalesim or len(ours.columns) >= len(scalesim.columns)):
-        return read_layer_table(ours)
     if scalesim:
         return read_scalesim(scalesim)
     if is_job_file(table):
