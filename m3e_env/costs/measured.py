@@ -11,7 +11,7 @@ from m3e_env.base.arrays import Flags
 from m3e_env.base.checks import check_problem_size
 from m3e_env.base.errors import InputError, errors_at, notify
 from m3e_env.costs.measured_columns import COSTS_FORMAT, ENERGIES, EXACT, costs_header
-from m3e_env.costs.measured_rows import MeasuredJobs
+from m3e_env.costs.measured_rows import MeasuredJobs, spelled
 from m3e_env.files.storage import PathLike
 from m3e_env.files.table_columns import migrated_table, write_marked_table
 from m3e_env.files.table_predecessors import PredecessorNames
@@ -138,12 +138,13 @@ def _template_rows(instance: Instance, first_cores: dict[str, int]) -> Iterator[
 
 
 def _told_apart(names: list[str], tenants: list[str], allowed: Flags) -> list[str]:
-    """Rows of a repeated name pair up in order, which fails unless its jobs have the same gaps."""
+    """The reader can't tell like names apart unless their jobs have the same gaps, so number the others."""
     first: dict[tuple[str, str], int] = {}
-    return [
-        key[0] if np.array_equal(allowed[first.setdefault(key, job)], allowed[job]) else f"{key[0]}#{job}"
-        for job, key in enumerate(zip(names, tenants, strict=True))
-    ]
+    distinct = []
+    for job, (name, tenant) in enumerate(zip(names, tenants, strict=True)):
+        like = first.setdefault((spelled(tenant), spelled(name)), job)
+        distinct.append(name if np.array_equal(allowed[like], allowed[job]) else f"{name} (job {job})")
+    return distinct
 
 
 def _decimal(value: float) -> Decimal:

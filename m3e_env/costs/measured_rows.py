@@ -1,6 +1,7 @@
 """The rows of measured costs, gathered into jobs."""
 
 import difflib
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -13,6 +14,11 @@ from m3e_env.files.text import shown
 
 Job = tuple[str, str, int]  # tenant, name, and how many earlier jobs had both
 _MISSPELLING = 0.7  # the likeness, from 0 to 1, of a name with a slip in it
+
+
+def spelled(label: str) -> str:
+    """A label without the slips of typing it again: case, the width of letters, and a last full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
 class MeasuredJobs:
@@ -29,6 +35,8 @@ class MeasuredJobs:
     def check(self, *, allow_missing: bool) -> None:
         """Refuse the gaps that must not be there, and rows of one job that disagree."""
         self._check_strangers(allow_missing)
+        if allow_missing:
+            self._check_spellings()
         for job, line in self.lines.items():
             found = [core_type for core_type, costs in self.costs.items() if job in costs]
             subject = f"the job {shown(job[1])} of {shown(job[0])}"
@@ -91,6 +99,18 @@ class MeasuredJobs:
                 self._strangers.setdefault(given, {})[job] = row.line
             if cell := header.cell(row, "predecessors"):
                 self._listed.setdefault(job, {}).setdefault(cell, row.line)
+
+    def _check_spellings(self) -> None:
+        """Where gaps are allowed, a slip in one row's names would split its job in two."""
+        first_of: dict[tuple[str, str, int], Job] = {}
+        for job, line in self.lines.items():
+            first = first_of.setdefault((spelled(job[0]), spelled(job[1]), job[2]), job)
+            if first != job and not any(first in costs and job in costs for costs in self.costs.values()):
+                raise self.table.error(
+                    line,
+                    f"the job {shown(job[1])} of {shown(job[0])} looks like {shown(first[1])} of "
+                    f"{shown(first[0])} on line {self.lines[first]}; spell them alike, or rename one",
+                )
 
     def _check_strangers(self, allow_missing: bool) -> None:
         """One file may serve several platforms, so a stranger is a fault only if it leaves a gap."""

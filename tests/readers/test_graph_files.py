@@ -100,6 +100,7 @@ def test_the_costs_sample():
         ("9,0,stem", "9,0,[0]", "line 9, column 6: an earlier row gives the job 'head' other predecessors"),
         ("9,0,stem", "9,0,stm", "line 9, column 6: unknown predecessor 'stm'"),
         ("150000,", "150000,head", "circle"),
+        ("head,camera,big", "Head.,camera,big", "line 6: the job 'head' .* looks like 'Head.' .* on line 5"),
         ("camera,little,40", "camera,litle,40", "line 4, column 3: unknown core type 'litle'"),
         ("speech,little,31", "speech,dsp,31", "line 7: .*no core of the platform can run it"),
         ("9,0,stem\n", "9,0,\nhead,speech,big,1,0,\n", "line 10: .*unclear which repeat"),
@@ -112,7 +113,7 @@ def test_a_fault_in_measured_graphs_is_named(tmp_path, old, new, message):
 
 @given(st.data())
 def test_a_template_keeps_edges_and_allowed_cores(tmp_path_factory, data):
-    names = data.draw(st.lists(NAMES, min_size=1, max_size=5))
+    names = data.draw(st.lists(NAMES | st.just("A"), min_size=1, max_size=5))
     masks = st.sampled_from([[True, True, True], [True, True, False], [False, False, True]])
     allowed = np.array([data.draw(masks) for _ in names])
     latency = np.outer(np.arange(1, len(names) + 1), [1, 1, 3])

@@ -43,6 +43,7 @@ def rows_of(path):
         (WIDTH_TWICE, (10, 8), 23040),
         (WIDTH_TWICE.replace("Layer, IFMAP Width", "Layer, rows"), (10, 8), 23040),
         ("name,H,W,R,S,C,K,stride\nstem,12,10,3,3,4,8,1\n", (10, 8), 23040),
+        ("Layer,M,N,K,H,W,C\nstem,6,10,14,3,2,14\n", (6, 1), 840),
         (TWO_STRIDES, (5, 9), 12960),
         (TWO_STRIDES.replace("2, 1,", "2, 1, 2, 4,"), (5, 9), 12960),
         (TWO_STRIDES.replace("Stride height, Stride width", "Strides, Strides"), (5, 9), 12960),

@@ -88,6 +88,7 @@ def test_job_kinds(read):
 
 def test_tenants_stay_apart(read):
     assert [job.tenant for job in read(JOBS.replace("1,4,", "2.0,4,")).layers] == ["net/1"] * 3 + ["net/2"]
+    assert read(JOBS.replace("1,4,", "\uff11,4,")).layers == read(JOBS).layers
     two_networks = MAESTRO + MAESTRO.replace("Small", "Other")
     assert {layer.tenant for layer in read(two_networks).layers} == {"net/Small", "net/Other"}
 

@@ -1,5 +1,6 @@
 """The MAGMA authors' job files: tenant, position, six dimensions and a kind, with no header."""
 
+import unicodedata
 from pathlib import Path
 
 from m3e_env.files.table import TextRow, TextTable, label_from, looks_like_number
@@ -39,8 +40,9 @@ def _precedes_jobs(row: TextRow) -> bool:
 
 
 def _tenant(row: TextRow) -> str:
-    whole, mark, fraction = row.cells[0].replace(",", ".").partition(".")
-    return whole if mark and whole.isdigit() and not fraction.strip("0") else label_from(row.cells[0])
+    whole, _, fraction = row.cells[0].replace(",", ".").partition(".")
+    is_number = whole.isdecimal() and not fraction.strip("0")
+    return unicodedata.normalize("NFKC", whole) if is_number else label_from(row.cells[0])
 
 
 def _layer(shapes: JobShapes, row: TextRow, tenant: str) -> Layer:

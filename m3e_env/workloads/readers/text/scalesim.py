@@ -37,7 +37,11 @@ _DEPTHWISE = re.compile(r"DP|(?<![A-Za-z])[Dd][Pp](?![A-Za-z])")
 
 def find_scalesim_header(table: TextTable) -> Header | None:
     headers = header_candidates(table, _CONVOLUTION_SPELLINGS) + header_candidates(table, _GEMM_SPELLINGS)
-    return max(headers, key=lambda header: len(header.columns), default=None)
+    return max(headers, key=lambda header: (_is_complete(header), len(header.columns)), default=None)
+
+
+def _is_complete(header: Header) -> bool:
+    return header.columns.keys() >= set(_GEMM if header.spellings is _GEMM_SPELLINGS else _CONVOLUTION)
 
 
 def read_scalesim(header: Header) -> list[Layer]:
@@ -78,7 +82,7 @@ def _settle_columns(header: Header, names: tuple[str, ...]) -> tuple[str, ...]:
     table = header.table
     if 0 in header.others:  # SCALE-Sim itself takes the first column for the name, whatever it is called
         header.columns.setdefault("name", 0)
-    if header.repeated or not header.columns.keys() >= set(names):
+    if header.repeated or not _is_complete(header):
         _go_by_position(header, names)
     header.accept(names)
     if (places := [header.columns[name] for name in names]) != sorted(places):
