@@ -8,6 +8,10 @@ from m3e_env.costs import Cost
 from m3e_env.costs.measured import read_costs
 from m3e_env.envs.groups.env import M3EEnv, M3EVectorEnv
 from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
+from m3e_env.generation.scenario import Scenario
+from m3e_env.generation.scenario_generator import ScenarioGenerator
+from m3e_env.generation.scenario_sources import read_scenario
+from m3e_env.generation.tenant import Tenant
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.platform import Core, EnergyConstants, Platform
@@ -37,12 +41,16 @@ __all__ = [
     "Request",
     "Result",
     "SampleCounter",
+    "Scenario",
+    "ScenarioGenerator",
     "Schedule",
     "Solver",
+    "Tenant",
     "Workload",
     "load_model",
     "lower_bound",
     "read_costs",
+    "read_scenario",
     "read_workload",
     "simulate",
     "simulate_batch",

@@ -6,6 +6,7 @@ import tomllib
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import InputError, unknown_name
 from m3e_env.files.documents import Format
 from m3e_env.files.storage import PathLike
@@ -52,6 +53,16 @@ class Section:
             if not isinstance(value := self.get(key), str | None):
                 raise InputError(f"{key} must be text in quotes, not {shown(value)}")
         return value.strip() if value else None
+
+    def tables(self, key: str, most: int) -> list["Section"]:
+        """The tables under each [[key]]."""
+        tables = self.get(key)
+        tables = [tables] if isinstance(tables, dict) else tables
+        with self.at(key):
+            if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+                raise InputError(f"{key} must be one or more [[{key}]] tables")
+            whole_number(f"the number of {key}", len(tables), high=most)
+        return list(self.children(key, tables))
 
     def children(self, key: str, tables: list[dict[str, Any]]) -> Iterator["Section"]:
         starts = self._lines_matching(rf"\s*\[\[?\s*{key}\s*\]")

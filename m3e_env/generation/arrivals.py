@@ -1,0 +1,111 @@
+"""When a tenant's requests come, in seconds, and how much its jobs' times vary.
+
+Frozen suites rest on these draws: never change them. Each is rounded, so that the last bit of one
+machine's logarithm cannot reach a fingerprint.
+"""
+
+import hashlib
+import math
+
+import numpy as np
+
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.compiled import kernel
+from m3e_env.base.random_stream import Stream, uniform
+from m3e_env.generation.tenant import Tenant
+
+_GAP_IN_A_BURST = 0.1  # of the mean gap
+_RARE = math.log(1e9)  # a draw passes `most_requests`, and is cut there, less than once in 10⁹
+
+
+def stream_key(tenant: Tenant, purpose: str) -> int:
+    """From the name, so that adding, removing or changing a tenant leaves the others' draws alone."""
+    label = f"{purpose} {tenant.name}".encode(errors="backslashreplace")
+    return int.from_bytes(hashlib.sha256(label).digest()[:8], "little")
+
+
+def is_random(tenant: Tenant) -> bool:
+    return tenant.arrivals != "periodic" or 0 < tenant.probability < 1
+
+
+def most_requests(tenant: Tenant, duration: float) -> int:
+    """The most that any seed gives a tenant that follows no other."""
+    if tenant.offset >= duration:
+        return 0
+    if tenant.trace is not None:
+        most = int(np.searchsorted(trace_times(tenant), duration))
+    elif tenant.rate is None:
+        most = tenant.count or 1
+    else:
+        mean = (duration - tenant.offset) * tenant.rate
+        if tenant.arrivals == "periodic":
+            most = math.ceil(mean * (1 - 1e-12))  # 0.1 s at 30 Hz is three frames, however it rounds
+        elif tenant.arrivals == "poisson":
+            most = _most_poisson(mean)
+        else:  # Chernoff's bound on a Poisson number of bursts of geometric size
+            bursts = 1 + mean / _long_gap(tenant.burst)
+            by_bursts = math.ceil(tenant.burst * (math.sqrt(bursts) + math.sqrt(_RARE)) ** 2)
+            most = min(by_bursts, _most_poisson(mean / _GAP_IN_A_BURST))
+    return min(most, tenant.count or most)
+
+
+def trace_times(tenant: Tenant) -> Floats:
+    return tenant.offset + np.array(tenant.trace) / tenant.speedup
+
+
+def fixed_times(tenant: Tenant, duration: float) -> Floats:
+    """The arrivals of a tenant that needs no seed."""
+    count = most_requests(tenant, duration)
+    if tenant.trace is not None:
+        return trace_times(tenant)[:count]
+    return tenant.offset + np.arange(count) / (tenant.rate or math.inf)
+
+
+def random_times(tenant: Tenant, duration: float, most: int, stream: Stream) -> Floats:
+    burst = tenant.burst if tenant.arrivals == "bursty" else 1.0
+    times = np.empty(most)
+    count = _fill_times(stream, times, tenant.offset, duration, tenant.rate or 0.0, burst, _long_gap(burst))
+    return times[:count]
+
+
+def _most_poisson(mean: float) -> int:
+    return math.ceil(mean + math.sqrt(2 * mean * _RARE) + 2 * _RARE / 3)  # Bernstein's inequality
+
+
+def _long_gap(burst: float) -> float:
+    """The mean gap before a burst that makes the mean of all gaps 1."""
+    return burst - (burst - 1) * _GAP_IN_A_BURST
+
+
+@kernel
+def _fill_times(
+    stream: Stream, times: Floats, start: float, end: float, rate: float, burst: float, long_gap: float
+) -> int:
+    """Exponential gaps, one in `burst` of them long. With a `burst` of 1 they are Poisson's."""
+    # The start falls in a long gap as often as any moment does, so short runs have the full rate too.
+    chance_of_long = long_gap / burst
+    gaps = 0.0
+    for index in range(len(times)):
+        mean = long_gap if uniform(stream) < chance_of_long else _GAP_IN_A_BURST
+        gaps -= mean * math.log(1.0 - uniform(stream))
+        times[index] = start + np.floor(gaps / rate * 1e9) / 1e9
+        if times[index] >= end:
+            return index
+        chance_of_long = 1.0 / burst
+    return len(times)
+
+
+@kernel
+def fill_uniform(stream: Stream, numbers: Floats) -> None:
+    for index in range(len(numbers)):
+        numbers[index] = uniform(stream)
+
+
+@kernel
+def fill_noise(streams: Stream, tenants: Ints, sigma: float, factors: Floats) -> None:
+    """Lognormal factors with mean 1, by Box and Muller's method, each from its tenant's stream."""
+    for index in range(len(factors)):
+        stream = streams[tenants[index]]
+        radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream)))
+        normal = radius * math.cos(2.0 * math.pi * uniform(stream))
+        factors[index] = np.float32(math.exp(sigma * normal - sigma * sigma / 2.0))

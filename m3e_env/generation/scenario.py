@@ -1,0 +1,216 @@
+"""A scenario: the tenants that share a chip for a time. It is in seconds, and knows no chip."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from m3e_env.base.checks import MAX_JOBS, positive_number, whole_number
+from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.costs import CostModel
+from m3e_env.files.storage import PathLike
+from m3e_env.files.text import shown
+from m3e_env.files.units import seconds
+from m3e_env.generation.arrivals import is_random, most_requests, trace_times
+from m3e_env.generation.tenant import NO_DEADLINE, Tenant
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.platform import Platform
+
+if TYPE_CHECKING:
+    from m3e_env.generation.scenario_generator import ScenarioGenerator
+
+DEFAULT_DURATION = 1.0
+MAX_TENANTS = 1000
+_MAX_NOISE = 3.0
+
+
+@dataclass(frozen=True, init=False)
+class Scenario:
+    """Tenants whose requests arrive during `duration`, and then all run to their end.
+
+    Args:
+        tenants: Each with a name of its own.
+        duration: In seconds, or text such as "500 ms". By default 1 s, or as long as the longest trace.
+        noise: The sigma of a lognormal factor with mean 1 on each job's latency. Online schedulers see
+            the latency without it.
+        name: What results call it. By default, the tenants' names.
+    """
+
+    tenants: tuple[Tenant, ...]
+    duration: float
+    noise: float
+    name: str
+
+    def __init__(
+        self,
+        tenants: Sequence[Tenant],
+        duration: float | str | None = None,
+        *,
+        noise: float = 0.0,
+        name: str | None = None,
+    ) -> None:
+        if not isinstance(tenants, list | tuple) or not all(isinstance(each, Tenant) for each in tenants):
+            raise InputError("a scenario's tenants must be a list of Tenant")
+        whole_number("the number of tenants", len(tenants), high=MAX_TENANTS)
+        if not isinstance(name, str | None):
+            raise InputError(f"a scenario's name must be text, not {shown(name)}")
+        vars(self).update(
+            tenants=tuple(tenants),
+            duration=_whole_duration(tenants) if duration is None else seconds("duration", duration),
+            noise=checked_noise(noise),
+            name=name or "+".join(tenant.name for tenant in tenants),
+        )
+        self._check_size()
+
+    def instance(
+        self,
+        platform: Platform | PathLike,
+        *,
+        bandwidth: float | None = None,
+        cost_model: str | CostModel | None = None,
+        sharing: str = "fair",
+        seed: int = 0,
+    ) -> Instance:
+        """The requests that `seed` draws, costed on a platform.
+
+        Args:
+            platform: A preset's name, a TOML file or a `Platform`.
+            bandwidth: In GB/s, in place of the platform's own.
+            cost_model: By default `traffic-v2`.
+            sharing: How running jobs share the bandwidth: "fair" or "proportional".
+            seed: Chooses the arrivals and the noise, which are the same on every platform.
+        """
+        return self._generator(platform, bandwidth, cost_model, sharing)(seed)
+
+    def fix_deadlines(
+        self,
+        platform: Platform | PathLike,
+        *,
+        bandwidth: float | None = None,
+        cost_model: str | CostModel | None = None,
+    ) -> "Scenario":
+        """This scenario with each deadline such as "3x" in seconds, as it is on this reference design.
+
+        Chips that are compared must meet the same deadlines. The arguments are those of `instance`.
+        """
+        if not any(tenant.deadline_multiple for tenant in self.tenants):
+            return self
+        deadlines = self._generator(platform, bandwidth, cost_model, "fair").deadline_seconds
+        tenants = [
+            tenant.changed(deadline=deadlines[tenant.name]) if tenant.deadline_multiple else tenant
+            for tenant in self.tenants
+        ]
+        return dataclasses.replace(self, tenants=tuple(tenants))
+
+    def scaled(self, factor: float) -> "Scenario":
+        """This scenario with every rate and trace `factor` times as fast. Deadlines stay as they are."""
+        factor = positive_number("the factor on the rates", factor)
+        tenants = []
+        for tenant in self.tenants:
+            offset = tenant.offset / factor
+            if tenant.rate:
+                deadline = tenant.deadline or tenant.period
+                tenant = tenant.changed(rate=tenant.rate * factor, offset=offset, deadline=deadline)
+            elif tenant.trace is not None:
+                tenant = tenant.changed(speedup=tenant.speedup * factor, offset=offset)
+            tenants.append(tenant)
+        return dataclasses.replace(self, tenants=tuple(tenants))
+
+    @property
+    def is_random(self) -> bool:
+        """Whether the seed matters."""
+        return self.noise > 0 or any(map(is_random, self.tenants))
+
+    @property
+    def has_deadlines(self) -> bool:
+        """Whether any tenant has a deadline."""
+        return any(
+            (tenant.deadline or tenant.period or NO_DEADLINE) != NO_DEADLINE for tenant in self.tenants
+        )
+
+    @functools.cached_property
+    def leaders_first(self) -> tuple[Tenant, ...]:
+        """The tenants in their order, but each after the one that it follows."""
+        by_name: dict[str, Tenant] = {}
+        for tenant in self.tenants:
+            if tenant.name in by_name:
+                raise InputError(f"two tenants are named {shown(tenant.name)}; give each a name of its own")
+            by_name[tenant.name] = tenant
+        placed: dict[str, Tenant] = {}
+        for tenant in self.tenants:
+            chain = [tenant.name]
+            while (leader := by_name[chain[-1]].after) is not None and leader not in placed:
+                if leader not in by_name:
+                    cause = unknown_name("tenant", leader, by_name)
+                    raise InputError(f"tenant {shown(chain[-1])}: after names an {cause}")
+                if leader in chain:
+                    circle = " after ".join(map(shown, [*chain[chain.index(leader) :], leader]))
+                    raise InputError(f"tenants follow each other in a circle: {circle}; remove one after")
+                chain.append(leader)
+            placed.update((name, by_name[name]) for name in reversed(chain))
+        return tuple(placed.values())
+
+    @functools.cached_property
+    def most_requests(self) -> dict[str, int]:
+        """For each tenant's name, the most requests that any seed gives it."""
+        most: dict[str, int] = {}
+        for tenant in self.leaders_first:
+            most[tenant.name] = most[tenant.after] if tenant.after else most_requests(tenant, self.duration)
+        return most
+
+    def _check_size(self) -> None:
+        jobs: dict[str, int] = {}
+        for tenant in self.leaders_first:
+            requests = self.most_requests[tenant.name]
+            with errors_at(f"tenant {shown(tenant.name)}"):
+                if not requests:
+                    raise InputError(
+                        f"no request arrives within the duration of {self.duration:g} s; "
+                        "lengthen that, or let the tenant begin earlier"
+                    )
+                jobs[tenant.name] = requests * tenant.repeats * len(tenant.workload.layers)
+            if sum(jobs.values()) > MAX_JOBS:
+                raise self._too_large(jobs)
+
+    def _too_large(self, jobs: dict[str, int]) -> InputError:
+        by_name = {tenant.name: tenant for tenant in self.tenants}
+        name = max(jobs, key=jobs.__getitem__)
+        source = by_name[name]
+        while source.after:
+            source = by_name[source.after]
+        pace = f"at a rate of {source.rate:g} Hz " if source.rate else ""
+        knob = "the rate or the duration" if source.rate else "the duration" if source.trace else "count"
+        requests = self.most_requests[name]
+        return InputError(
+            f"the scenario passes the limit of {MAX_JOBS:,} jobs: "
+            f"{pace}in a duration of {self.duration:g} s, "
+            f"tenant {shown(name)} has up to {requests:,.10g} requests of {jobs[name] // requests:,} jobs; "
+            f"lower {knob}{', or repeats' * (by_name[name].repeats > 1)}"
+        )
+
+    def _generator(
+        self,
+        platform: Platform | PathLike,
+        bandwidth: float | None,
+        cost_model: str | CostModel | None,
+        sharing: str,
+    ) -> "ScenarioGenerator":
+        from m3e_env.generation.scenario_generator import ScenarioGenerator  # it imports this module
+
+        return ScenarioGenerator(self, platform, bandwidth=bandwidth, cost_model=cost_model, sharing=sharing)
+
+
+def checked_noise(noise: object) -> float:
+    sigma = positive_number("noise", noise, or_zero=True)
+    if sigma > _MAX_NOISE:
+        raise InputError(
+            f"noise must be at most {_MAX_NOISE:g}, not {sigma:g}; 0.1 varies times by about 10%"
+        )
+    return sigma
+
+
+def _whole_duration(tenants: Sequence[Tenant]) -> float:
+    lasts = [trace_times(each)[: each.count][-1] for each in tenants if each.trace is not None]
+    return max([DEFAULT_DURATION, *(math.nextafter(last, math.inf) for last in lasts)])

@@ -1,0 +1,199 @@
+"""A tenant: one model, when its requests come, and what they must meet."""
+
+import dataclasses
+import functools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from m3e_env.base.checks import MAX_CORES, MAX_JOBS, positive_number, whole_number
+from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.files.storage import PathLike
+from m3e_env.files.text import shown
+from m3e_env.files.trace import read_trace
+from m3e_env.files.units import hertz, seconds
+from m3e_env.workloads import Workload, resolve_workload
+
+ARRIVALS = ("periodic", "poisson", "bursty")
+NO_DEADLINE = "none"
+_MULTIPLE = re.compile(r"(\d{1,9}(?:\.\d{0,20})?|\.\d{1,20}) ?[x×]")
+
+
+@dataclass(frozen=True)
+class Tenant:
+    """One user of the chip. Times are in seconds and rates in hertz, or text with a unit, such as "10 ms".
+
+    Args:
+        name: What results call it. It also chooses the tenant's random numbers.
+        model: A model's name or a file, with its options, or a `Workload`.
+        rate: Requests a second, on average. Without it, `trace` or `after`, all come at once.
+        arrivals: With a `rate`: "periodic", "poisson" or "bursty".
+        burst: The mean number of requests in a burst, for bursty arrivals.
+        offset: When its arrivals begin.
+        count: The number of requests that come at once (1). With a `rate` or `trace`, the most that come.
+        trace: A CSV file of arrival times, or the times themselves. It is kept as a tuple of seconds.
+        column: The trace's column of times, where its name does not give it away.
+        speedup: How many times faster than recorded the trace is played.
+        after: Another tenant's name. Each request starts when one of that tenant ends, and has its arrival.
+        probability: The chance that a request of the tenant in `after` is followed.
+        repeats: How many times a request runs the model, one run after another.
+        deadline: The time from a request's arrival, or "3x" its time alone, or "none". By default it is
+            the period of a periodic tenant and the deadline of the tenant in `after`. Others have none.
+        weight: What each request counts for in `misses` and `antt`.
+        cores: The cores that may run it, each by its name, dataflow or index. By default, all.
+    """
+
+    name: str
+    model: PathLike | Workload
+    _: KW_ONLY
+    rate: float | None = None
+    arrivals: str = "periodic"
+    burst: float = 8.0
+    offset: float = 0.0
+    count: int | None = None
+    trace: PathLike | Sequence[float] | None = field(default=None, repr=False)
+    column: str | None = None
+    speedup: float = 1.0
+    after: str | None = None
+    probability: float = 1.0
+    repeats: int = 1
+    deadline: float | str | None = None
+    weight: float = 1.0
+    cores: Sequence[str | int] | None = None
+
+    def __post_init__(self) -> None:
+        with errors_at(f"tenant {shown(self.name)}"):
+            for key, default in DEFAULTS.items():
+                if (value := getattr(self, key)) is not None or default is not None:
+                    object.__setattr__(self, key, checked_option(key, value))
+            self._refuse_idle_options()
+            if isinstance(self.trace, str | os.PathLike):
+                object.__setattr__(self, "trace", read_trace(self.trace, self.column))
+
+    @functools.cached_property
+    def workload(self) -> Workload:
+        """The model's layers and edges."""
+        return self.model if isinstance(self.model, Workload) else one_model(self.model)
+
+    @property
+    def period(self) -> float | None:
+        """In seconds, if it is periodic."""
+        return 1 / self.rate if self.rate and self.arrivals == "periodic" else None
+
+    @property
+    def deadline_multiple(self) -> float | None:
+        """The 3 of a deadline of "3x"."""
+        is_multiple = isinstance(self.deadline, str) and self.deadline != NO_DEADLINE
+        return float(str(self.deadline)[:-1]) if is_multiple else None
+
+    def changed(self, **options: Any) -> "Tenant":
+        """This tenant with other options. Its model is not read again."""
+        other = dataclasses.replace(self, **options)
+        if "model" not in options and "workload" in vars(self):
+            vars(other)["workload"] = self.workload
+        return other
+
+    def _refuse_idle_options(self) -> None:
+        given = [key for key, default in DEFAULTS.items() if getattr(self, key) != default]
+        sources = [key for key in ("after", "trace", "rate") if key in given]
+        if len(sources) > 1:
+            raise InputError(f"{sources[0]} and {sources[1]} both say when its requests come; keep one")
+        needs = {
+            "arrivals": ("rate" in given, "a rate"),
+            "burst": (self.arrivals == "bursty", 'arrivals = "bursty"'),
+            "column": ("trace" in given, "a trace"),
+            "speedup": ("trace" in given, "a trace"),
+            "probability": ("after" in given, "after, the tenant that it follows"),
+            "offset": ("after" not in given, "arrivals of its own, not after"),
+            "count": ("after" not in given, "arrivals of its own, not after"),
+        }
+        for key, (met, need) in needs.items():
+            if key in given and not met:
+                raise InputError(f"{key} needs {need}")
+
+
+DEFAULTS = {each.name: each.default for each in dataclasses.fields(Tenant)}
+
+
+def one_model(spec: PathLike) -> Workload:
+    resolved = resolve_workload(spec)
+    if resolved.is_task:
+        example = resolved.models[0].name
+        raise InputError(f"{resolved.name} is a task of many models; a tenant runs one, such as {example}")
+    return resolved.models[0]
+
+
+def checked_option(key: str, value: Any) -> Any:
+    """One of a tenant's fields in the form that it is kept in, whatever the others are."""
+    match key:
+        case "name" | "after" | "column":
+            if not isinstance(value, str) or not value.strip():
+                raise InputError(f"{key} must be a name in quotes, not {shown(value)}")
+            return value
+        case "model":
+            if not isinstance(value, str | os.PathLike | Workload):
+                raise InputError(f"model must be a model's name, a file or a Workload, not {shown(value)}")
+            return value
+        case "arrivals":
+            if not isinstance(value, str) or value.strip().lower() not in ARRIVALS:
+                raise unknown_name("kind of arrivals", value, ARRIVALS)
+            return value.strip().lower()
+        case "rate":
+            return hertz(key, value)
+        case "offset":
+            return seconds(key, value, or_zero=True)
+        case "count" | "repeats":
+            return whole_number(key, value, high=MAX_JOBS)
+        case "burst":
+            return _between(key, value, 1, MAX_JOBS)
+        case "probability":
+            return _between(key, value, 0, 1)
+        case "deadline":
+            return _deadline(value)
+        case "trace":
+            return value if isinstance(value, str | os.PathLike) else _times(value)
+        case "cores":
+            return _cores(value)
+    return positive_number(key, value)
+
+
+def _between(key: str, value: Any, low: int, high: int) -> float:
+    try:
+        if low <= positive_number(key, value, or_zero=True) <= high:
+            return float(value)
+    except InputError:
+        pass
+    raise InputError(f"{key} must be a number from {low} to {high:,}, not {shown(value)}")
+
+
+def _deadline(value: object) -> float | str:
+    text = value.strip().lower() if isinstance(value, str) else ""
+    if text == NO_DEADLINE:
+        return text
+    if multiple := _MULTIPLE.fullmatch(text):
+        positive_number("a deadline's multiple", float(multiple[1]))
+        return f"{multiple[1]}x"
+    try:
+        return seconds("deadline", value)
+    except InputError as error:
+        forms = 'A deadline is a time after the arrival, such as "10 ms", or "3x" the time alone, or "none"'
+        raise InputError(f"{str(error).removesuffix('.')}. {forms}") from error
+
+
+def _times(value: Any) -> tuple[float, ...]:
+    times = value.tolist() if hasattr(value, "tolist") else value
+    if not isinstance(times, list | tuple | range) or not 0 < len(times) <= MAX_JOBS:
+        raise InputError(f"trace must be a file, or a list of 1 to {MAX_JOBS:,} times in seconds")
+    return tuple(sorted(positive_number("each time of a trace", time, or_zero=True) for time in times))
+
+
+def _cores(value: Any) -> tuple[str | int, ...]:
+    cores = value if isinstance(value, list | tuple | range) else [value]
+    if not cores:
+        raise InputError("cores is empty, so no core is allowed; name one, or leave it out")
+    return tuple(
+        core if isinstance(core, str) else whole_number("a core's index", core, 0, MAX_CORES - 1)
+        for core in cores
+    )
