@@ -1,5 +1,39 @@
 """Proven lower bounds."""
 
-from m3e_env.bound.makespan import bound_of, lower_bound
+import weakref
+
+from m3e_env.base.errors import InputError
+from m3e_env.bound.makespan import Bound, least_makespan
+from m3e_env.bound.requests import least_antt, least_misses
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.objectives import objective_named
 
 __all__ = ["bound_of", "lower_bound"]
+
+_ROUNDING = 1e-10  # shaved off, to cover the rounding of sums here and in the simulator
+
+_bounds: "weakref.WeakKeyDictionary[Instance, dict[str, Bound]]" = weakref.WeakKeyDictionary()
+
+
+def lower_bound(instance: Instance, objective: str = "makespan") -> float:
+    """A value of `objective` that no mapping of `instance` is below. It is computed once.
+
+    The objective is `makespan`, for which the bound is in cycles, or `antt` or `misses`.
+    """
+    return bound_of(instance, objective).value
+
+
+def bound_of(instance: Instance, objective: str = "makespan") -> Bound:
+    """The `lower_bound` of `instance` for `objective`, and how it was found."""
+    if not isinstance(instance, Instance):
+        raise InputError(f"a bound needs an Instance, not {type(instance).__name__}; see Instance.build")
+    if not objective_named(objective).bounded:
+        raise InputError(f"there is no bound on {objective}; there is on makespan, antt and misses")
+    known = _bounds.setdefault(instance, {})
+    if objective not in known:
+        if objective == "makespan":
+            value, method = least_makespan(instance)
+        else:
+            value, method = (least_antt if objective == "antt" else least_misses)(instance), "closed form"
+        known[objective] = Bound(max(value * (1.0 - _ROUNDING), float(objective == "antt")), method)
+    return known[objective]

@@ -1,49 +1,43 @@
 """A proven lower bound on an instance's makespan."""
 
-import weakref
 from typing import NamedTuple
 
 import numpy as np
 
-from m3e_env.base.errors import InputError
+from m3e_env.bound import paths
+from m3e_env.bound.levels import level_program
 from m3e_env.bound.phases import relax_by_phase
 from m3e_env.bound.program import merged_program, pair_costs
 from m3e_env.problem.instance import Instance
 
-_ROUNDING = 1e-10  # shaved off, to cover the rounding of sums here and in the simulator
 _CELLS_A_BLOCK = 2**18
 
 
 class Bound(NamedTuple):
-    value: float  # cycles
-    method: str  # "linear program", or "closed form" for an instance that is too large for it
+    value: float  # in the objective's unit
+    method: str  # "linear program", or "closed form" where there is none or the instance is too large for it
 
 
-_bounds: "weakref.WeakKeyDictionary[Instance, Bound]" = weakref.WeakKeyDictionary()
-
-
-def lower_bound(instance: Instance) -> float:
-    """Cycles that no mapping's makespan is below. Computed once for an instance."""
-    return bound_of(instance).value
-
-
-def bound_of(instance: Instance) -> Bound:
-    """The lower bound, and how it was found."""
-    if not isinstance(instance, Instance):
-        raise InputError(f"a bound needs an Instance, not {type(instance).__name__}; see Instance.build")
-    if instance not in _bounds:
-        value, method = closed_form(instance), "closed form"
-        program = merged_program(instance)
-        if program is not None:
-            value, method = max(value, program.tighten(program.relax()).bound), "linear program"
-            if phases := relax_by_phase(program):
-                value = max(value, phases.bound)
-        _bounds[instance] = Bound(value * (1.0 - _ROUNDING), method)
-    return _bounds[instance]
+def least_makespan(instance: Instance) -> Bound:
+    simple: list[float] = []
+    programs: list[float | None] = []
+    if instance.sharing == "proportional":  # as a group, it can only be faster
+        simple.append(closed_form(instance))
+        if (program := merged_program(instance)) is not None:
+            phases = relax_by_phase(program)
+            programs += [program.tighten(program.relax()).bound, None if phases is None else phases.bound]
+    if set(instance.features) - {"forecast"}:
+        simple.append(paths.closed_form(instance))
+        problem = paths.relaxed(instance, near=max(simple))
+        programs.append(paths.path_program(instance, problem))
+        if instance.sharing == "fair":
+            programs.append(level_program(instance, problem))
+    solved = [value for value in programs if value is not None]
+    return Bound(max(simple + solved), "linear program" if solved else "closed form")
 
 
 def closed_form(instance: Instance) -> float:
-    """The largest of: one job alone, the work shared evenly plus its stalls, and the traffic."""
+    """Under proportional sharing: one job alone, the even share of work plus stalls, or the traffic."""
     alone = shared = transfer = 0.0
     rows = _CELLS_A_BLOCK // instance.num_cores
     for start in range(0, instance.num_jobs, rows):

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env.base.arrays import Floats, Ints
+from m3e_env.bound.highs import solve_program
 from m3e_env.bound.program import Program, pair_costs
 
 _MAX_PAIRS = 2_500
@@ -26,7 +27,7 @@ class Phases(NamedTuple):
 
 def relax_by_phase(program: Program, seconds: float = math.inf) -> Phases | None:
     """None for a large program, or if `seconds` do not suffice."""
-    from scipy import optimize, sparse
+    from scipy import sparse
 
     if program.latency.size > _MAX_PAIRS:
         return None
@@ -53,8 +54,8 @@ def relax_by_phase(program: Program, seconds: float = math.inf) -> Phases | None
     room = np.append(np.zeros(num_phases * height), -program.longest / unit)
     cost = np.append(np.zeros(len(job)), np.tile([0.0, 1.0], num_phases))
     each_once = sparse.coo_array((np.ones(len(job)), (job, columns)), (len(jobs), len(cost)))
-    found = optimize.linprog(cost, rows, room, each_once, jobs, options={"time_limit": seconds})
-    if not found.success:
+    found = solve_program(cost, rows, room, each_once, jobs, seconds=seconds)
+    if found is None:
         return None
 
     # As in the first program, the proof rests on the duals. No C or T of an optimum is above the ceiling.

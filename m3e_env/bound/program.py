@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from m3e_env.base.arrays import Floats, Ints
+from m3e_env.bound.highs import solve_program
 from m3e_env.problem.instance import Instance
 
 if TYPE_CHECKING:
@@ -159,7 +160,7 @@ class Program:
         return weights.tocsr(), np.append(room, [most for _, _, most in branch.limits])
 
     def _relax_on(self, branch: Branch, seconds: float) -> Relaxation:
-        from scipy import optimize, sparse
+        from scipy import sparse
 
         low, high, _ = branch
         jobs, cores = self.job_counts, self.core_counts
@@ -180,7 +181,7 @@ class Program:
         extras[-2, 1] = 1.0
         bounds = np.tile([0.0, np.inf], (len(job) + 3, 1))
         bounds[-2, 0] = low / unit
-        found = optimize.linprog(
+        found = solve_program(
             np.append(np.zeros(len(job)), [_PENALTY, 0.0, 1.0]),
             sparse.hstack([sparse.vstack(rows), sparse.coo_array(extras)]),
             np.append(room, np.zeros(len(cores) + 2)),
@@ -188,10 +189,10 @@ class Program:
             jobs,
             bounds,
             method="highs-ipm" if len(jobs) > 1_000 else "highs-ds",
-            options={"time_limit": seconds},
+            seconds=seconds,
         )
         shares = np.zeros(usable.shape)
-        if not found.success:
+        if found is None:
             shares[np.arange(len(jobs)), self.alone.argmin(axis=1)] = jobs
             return Relaxation(low, branch, high, shares, self.alone)
         shares[usable] = found.x[:-3]
@@ -215,14 +216,14 @@ def merged_program(instance: Instance, *, by_energy: bool = False) -> Program | 
     tables = [instance.latency, instance.demand / instance.bytes_per_cycle]
     if by_energy and instance.energy is not None:
         tables.append(instance.energy)
-    core_kind, cores = _kinds_of(np.vstack(tables).T)
-    job_kind, jobs = _kinds_of(np.hstack([table[:, cores] for table in tables]))
+    core_kind, cores = kinds_of(np.vstack(tables).T)
+    job_kind, jobs = kinds_of(np.hstack([table[:, cores] for table in tables]))
     if len(jobs) * len(cores) > MAX_PAIRS:
         return None
     return Program(job_kind, core_kind, *(table[np.ix_(jobs, cores)] for table in tables[:2]))
 
 
-def _kinds_of(rows: Floats) -> tuple[Ints, Ints]:
+def kinds_of(rows: Floats) -> tuple[Ints, Ints]:
     """Each row's kind, where equal rows share one, and each kind's first row."""
     kinds: dict[bytes, int] = {}
     kind_of = np.array([kinds.setdefault(row.tobytes(), len(kinds)) for row in rows])

@@ -60,8 +60,8 @@ OBJECTIVES = {
         Objective("makespan", MAKESPAN, "cycles", bounded=True),
         Objective("energy", ENERGY, "J", needs_energy=True),
         Objective("edp", EDP, "J·s", needs_energy=True),
-        Objective("misses", MISSES, "share", compared_by="points", of_requests=True),
-        Objective("antt", ANTT, "× the time alone", of_requests=True),
+        Objective("misses", MISSES, "share", bounded=True, compared_by="points", of_requests=True),
+        Objective("antt", ANTT, "× the time alone", bounded=True, of_requests=True),
     )
 }
 GROUP_OBJECTIVES = tuple(name for name, objective in OBJECTIVES.items() if not objective.of_requests)

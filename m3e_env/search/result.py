@@ -35,10 +35,11 @@ class Result:
 
     @property
     def gap(self) -> float | None:
-        """How far the makespan can be above the optimum, as a share; None for other objectives.
+        """How far the value can be above the optimum: a share of the bound, or for `misses` a difference.
 
+        It is None for `energy` and `edp`, which have no bound.
         The bound is computed on first use, once for an instance, and outside `seconds`.
         """
         goal = objective_named(self.objective)
-        bound = lower_bound(self.instance) if goal.bounded else None
+        bound = lower_bound(self.instance, self.objective) if goal.bounded else None
         return goal.proven_gap(self.value, bound, self.proven_optimal)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from m3e_env.base.arrays import Floats, Ints
+from m3e_env.bound.highs import on_one_thread
 from m3e_env.bound.phases import Phases
 from m3e_env.bound.program import Program, pair_costs
 
@@ -134,7 +135,8 @@ def whole_program_cores(
     extras[-2, 0] = 1.0
     others = len(extras) - len(jobs)
     with _quiet_stdout():
-        found = optimize.milp(
+        found = on_one_thread(
+            optimize.milp,
             np.append(energy_prices[job, kind] / makespan, [0.0, 1.0]).clip(0.0, 1e9),
             integrality=np.arange(len(job) + 2) < num_whole,
             bounds=optimize.Bounds(

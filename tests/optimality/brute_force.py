@@ -5,8 +5,8 @@ import itertools
 
 import numpy as np
 
-from m3e_env import Instance
-from tests.reference import random_instance, slow_makespan
+from m3e_env import Instance, Mapping
+from tests.reference import random_instance, slow_makespan, slow_objective
 
 
 def all_queues(jobs, cores):
@@ -45,3 +45,13 @@ def extreme_instance(seed):
     rng = np.random.default_rng(seed)
     latency, demand, energy = 10.0 ** rng.uniform(-30, 30, (3, 6, 3))
     return Instance.from_tables(latency, demand, 10.0 ** rng.uniform(-30, 30), energy=energy)
+
+
+def request_optima(instance, objectives):
+    """The least of each objective over all queues on allowed cores, with no holds."""
+    mappings = [
+        Mapping(queues)
+        for queues in all_queues(instance.num_jobs, instance.num_cores)
+        if instance.allowed is None or all(instance.allowed[queue, c].all() for c, queue in enumerate(queues))
+    ]
+    return {name: min(slow_objective(instance, each, name) for each in mappings) for name in objectives}

@@ -1,0 +1,90 @@
+"""Simple bounds on `antt` and `misses`.
+
+Both take all the cores, and then the memory, as one machine on which a request's work can be interrupted.
+"""
+
+import heapq
+from collections.abc import Iterator
+
+import numpy as np
+
+from m3e_env.base.arrays import Floats
+from m3e_env.bound.paths import least_transfer
+from m3e_env.problem.graph import Graph
+from m3e_env.problem.instance import Instance
+
+_LATE = 1.0 + 1e-10  # later than any rounding could explain
+
+
+def least_antt(instance: Instance) -> float:
+    graph = instance.graph
+    totals = (sum(_turnarounds(graph, work)) for work in _work_on_one_machine(instance))
+    return max(totals) / float(graph.weight.sum())
+
+
+def least_misses(instance: Instance) -> float:
+    """Those that miss even alone, and the least weight that must go from each overloaded span."""
+    graph = instance.graph
+    due = graph.deadline < np.inf
+    hopeless = graph.arrival + graph.alone > graph.deadline * _LATE
+    hopeful = np.flatnonzero(due & ~hopeless)
+    hopeful = hopeful[np.argsort(graph.arrival[hopeful], kind="stable")]
+    apart = graph.arrival[hopeful[1:]] >= np.maximum.accumulate(graph.deadline[hopeful])[:-1]
+    late, works = float(graph.weight[hopeless].sum()), _work_on_one_machine(instance)
+    for span in np.split(hopeful, np.flatnonzero(apart) + 1):
+        if len(span) > 1:
+            room = graph.deadline[span].max() * _LATE - graph.arrival[span[0]]
+            late += max(_weight_to_drop(work[span], graph.weight[span], room) for work in works)
+    return late / float(graph.weight[due].sum()) if due.any() else 0.0
+
+
+def _work_on_one_machine(instance: Instance) -> list[Floats]:
+    graph = instance.graph
+    each_job = graph.shortest / instance.num_cores, least_transfer(instance)
+    return [np.bincount(graph.request, cycles) for cycles in each_job]
+
+
+def _weight_to_drop(work: Floats, weight: Floats, room: float) -> float:
+    """The better of two counts: the fewest whole requests, and the cheapest fractions."""
+    excess = work.sum() - room
+    if excess <= 0:
+        return 0.0
+    fewest = np.searchsorted(np.cumsum(np.sort(work)[::-1]), excess) + 1
+    order = np.argsort(-work / weight)
+    fractions = np.interp(
+        excess, np.append(0.0, np.cumsum(work[order])), np.append(0.0, np.cumsum(weight[order]))
+    )
+    return float(max(np.sort(weight)[:fewest].sum(), fractions))
+
+
+def _turnarounds(graph: Graph, work: Floats) -> Iterator[float]:
+    """For each busy period, a bound on its requests' Σ weight × (end − arrival) / time alone.
+
+    A request ends at least half its work after the mean of the moments at which it runs. The weighted sum
+    of those means is least if the request with the most weight for its work always runs.
+    """
+    yield float(graph.weight[work == 0].sum())
+    by_arrival = np.argsort(graph.arrival, kind="stable")
+    coming = by_arrival[work[by_arrival] > 0][::-1].tolist()
+    arrival, size, worth = graph.arrival.tolist(), work.tolist(), (graph.weight / graph.alone).tolist()
+    left = size.copy()
+    while coming:
+        origin, now = arrival[coming[-1]], 0.0  # time is counted from the period's start, to round little
+        waiting: list[tuple[float, int]] = []
+        queued = alone = 0.0
+        while True:
+            while coming and arrival[coming[-1]] - origin <= now:
+                request = coming.pop()
+                heapq.heappush(waiting, (-worth[request] / size[request], request))
+                queued += worth[request] * size[request] / 2
+                alone += graph.weight[request]
+            if not waiting:
+                break
+            request, next_arrival = waiting[0][1], arrival[coming[-1]] - origin if coming else np.inf
+            run = min(left[request], next_arrival - now)
+            queued += worth[request] * (now + run / 2 - (arrival[request] - origin)) * run / size[request]
+            left[request] -= run
+            now = now + run if left[request] <= 0 else next_arrival
+            if left[request] <= 0:
+                heapq.heappop(waiting)
+        yield float(max(queued, alone))
