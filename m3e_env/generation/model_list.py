@@ -13,7 +13,7 @@ from m3e_env.generation.tenant import DEFAULTS, Tenant, one_model
 from m3e_env.workloads.precision import PRECISION_OPTIONS
 from m3e_env.workloads.zoo.catalogue import MODELS, find_name
 
-_OPTIONS = [key for key in DEFAULTS if key != "model"]
+_OPTIONS = [key for key in DEFAULTS if key not in ("model", "costs", "allow_missing")]
 _TEXTS = ("name", "after", "trace", "column")
 _NEXT_OPTION = re.compile(r":\s*(?=[^:=/\\]+=)")  # any other colon is part of a path or a name
 

@@ -170,7 +170,8 @@ class Scenario:
                         f"no request arrives within the duration of {self.duration:g} s; "
                         "lengthen that, or let the tenant begin earlier"
                     )
-                jobs[tenant.name] = requests * tenant.repeats * len(tenant.workload.layers)
+                if tenant.model is not None:  # measured costs are read with a platform, and counted then
+                    jobs[tenant.name] = requests * tenant.repeats * len(tenant.workload.layers)
             if sum(jobs.values()) > MAX_JOBS:
                 raise self._too_large(jobs)
 

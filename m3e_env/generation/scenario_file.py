@@ -45,18 +45,20 @@ def read_scenario_file(path: PathLike, duration: float | None) -> Scenario:
 
 def _tenant(section: Section, earlier: list[Tenant]) -> Tenant:
     section.refuse_top_keys({*_KEYS} - {"name"}, "scenario")
-    section.check_keys(DEFAULTS, required=["model"])
+    section.check_keys(DEFAULTS, required=[] if "costs" in section.values else ["model"])
     options: dict[str, Any] = {}
     for key in section.values:
         value = section.get(key)
         with section.at(key):
             options[key] = checked_option(key, value.strip() if isinstance(value, str) else value)
     folder = Path(section.path).parent
-    if isinstance(options.get("trace"), str):
-        options["trace"] = folder / options["trace"]
-    model = options.pop("model")
+    for key in ("trace", "costs"):
+        if isinstance(options.get(key), str):
+            options[key] = folder / options[key]
     with section.at():
-        return named_tenant(_located(folder, model), options, earlier)
+        if "model" not in options:
+            return Tenant(**{"name": options["costs"].stem, **options})
+        return named_tenant(_located(folder, options.pop("model")), options, earlier)
 
 
 def _located(folder: Path, model: str) -> str:

@@ -43,10 +43,12 @@ class Tenant:
             the period of a periodic tenant and the deadline of the tenant in `after`. Others have none.
         weight: What each request counts for in `misses` and `antt`.
         cores: The cores that may run it, each by its name, dataflow or index. By default, all.
+        costs: A CSV file of measured costs, in place of `model`. Its jobs make one run of the model.
+        allow_missing: With `costs`, take a job with no row for a type of core to be unable to run there.
     """
 
     name: str
-    model: PathLike | Workload
+    model: PathLike | Workload | None = None
     _: KW_ONLY
     rate: float | None = None
     arrivals: str = "periodic"
@@ -62,6 +64,8 @@ class Tenant:
     deadline: float | str | None = None
     weight: float = 1.0
     cores: Sequence[str | int] | None = None
+    costs: PathLike | None = None
+    allow_missing: bool = False
 
     def __post_init__(self) -> None:
         with errors_at(f"tenant {shown(self.name)}"):
@@ -75,6 +79,8 @@ class Tenant:
     @functools.cached_property
     def workload(self) -> Workload:
         """The model's layers and edges."""
+        if self.model is None:
+            raise InputError(f"tenant {shown(self.name)} has measured costs, and no layers")
         return self.model if isinstance(self.model, Workload) else one_model(self.model)
 
     @property
@@ -97,6 +103,8 @@ class Tenant:
 
     def _refuse_idle_options(self) -> None:
         given = [key for key, default in DEFAULTS.items() if getattr(self, key) != default]
+        if ("model" in given) == ("costs" in given):
+            raise InputError("give either a model, or measured costs")
         sources = [key for key in ("after", "trace", "rate") if key in given]
         if len(sources) > 1:
             raise InputError(f"{sources[0]} and {sources[1]} both say when its requests come; keep one")
@@ -106,6 +114,7 @@ class Tenant:
             "column": ("trace" in given, "a trace"),
             "speedup": ("trace" in given, "a trace"),
             "probability": ("after" in given, "after, the tenant that it follows"),
+            "allow_missing": ("costs" in given, "measured costs"),
             "offset": ("after" not in given, "arrivals of its own, not after"),
             "count": ("after" not in given, "arrivals of its own, not after"),
         }
@@ -135,6 +144,14 @@ def checked_option(key: str, value: Any) -> Any:
         case "model":
             if not isinstance(value, str | os.PathLike | Workload):
                 raise InputError(f"model must be a model's name, a file or a Workload, not {shown(value)}")
+            return value
+        case "costs":
+            if not isinstance(value, str | os.PathLike):
+                raise InputError(f"costs must be a file's path, not {shown(value)}")
+            return value
+        case "allow_missing":
+            if not isinstance(value, bool):
+                raise InputError(f"allow_missing must be true or false, not {shown(value)}")
             return value
         case "arrivals":
             if not isinstance(value, str) or value.strip().lower() not in ARRIVALS:

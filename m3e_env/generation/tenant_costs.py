@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,11 @@ import numpy as np
 from m3e_env.base.arrays import Flags
 from m3e_env.base.errors import InputError, errors_at, unknown_name
 from m3e_env.costs import CostModel, cost_layers
-from m3e_env.files.text import shown
+from m3e_env.costs.measured import read_costs
+from m3e_env.costs.measured_columns import COSTS_FORMAT, costs_header
+from m3e_env.files.storage import PathLike
+from m3e_env.files.table_columns import migrated_table
+from m3e_env.files.text import read_text, shown
 from m3e_env.generation.tenant import Tenant
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.platform import Platform
@@ -26,13 +31,14 @@ def tenant_costs(tenant: Tenant, chip: Platform, cost_model: str | CostModel | N
     cost_model = DEFAULT_COST_MODEL if cost_model is None else cost_model
     with errors_at(f"tenant {shown(tenant.name)}"):
         allowed = _allowed_cores(tenant, chip)
-        # Training makes thousands of scenarios from the same few models and chips.
-        is_small = len(tenant.workload.layers) * len(chip.cores) <= _MOST_CACHED_PAIRS
-        costed = _cached if is_small and isinstance(cost_model, str) else _costed
-        run = costed(tenant.workload, chip, cost_model)
-        if allowed.all():
-            return run
-        return dataclasses.replace(run, allowed=np.broadcast_to(allowed, run.latency.shape))
+        if tenant.costs is not None:
+            run = _measured(tenant, tenant.costs, chip)
+        else:
+            # Training makes thousands of scenarios from the same few models and chips.
+            is_small = len(tenant.workload.layers) * len(chip.cores) <= _MOST_CACHED_PAIRS
+            costed = _cached if is_small and isinstance(cost_model, str) else _costed
+            run = costed(tenant.workload, chip, cost_model)
+        return run if allowed.all() else dataclasses.replace(run, allowed=allowed & _allowed_table(run))
 
 
 def pooled(tenants: Sequence[Tenant], runs: Sequence[Instance], **changes: Any) -> Instance:
@@ -43,9 +49,7 @@ def pooled(tenants: Sequence[Tenant], runs: Sequence[Instance], **changes: Any) 
         parts = [getattr(run, field.name) for run in runs]
         if "declaration" in field.metadata and isinstance(parts[0], np.ndarray | None):
             tables[field.name] = None if any(part is None for part in parts) else np.concatenate(parts)
-    tables["allowed"] = np.concatenate(
-        [np.ones(run.latency.shape, bool) if run.allowed is None else run.allowed for run in runs]
-    )
+    tables["allowed"] = np.concatenate([_allowed_table(run) for run in runs])
     return dataclasses.replace(
         runs[0],
         **tables,
@@ -66,6 +70,22 @@ def _costed(workload: Workload, chip: Platform, cost_model: str | CostModel) -> 
 
 
 _cached = functools.lru_cache(maxsize=256)(_costed)
+
+
+def _measured(tenant: Tenant, path: PathLike, chip: Platform) -> Instance:
+    """The file's jobs, or where it has several tenants, this one's. Like layers, they default to a chain."""
+    measured = read_costs(path, chip, allow_missing=tenant.allow_missing)
+    owners = dict.fromkeys(measured.tenants)
+    if len(owners) > 1 and tenant.name not in owners:
+        raise InputError(f"{path}: {unknown_name('tenant', tenant.name, owners)}")
+    rows = np.flatnonzero([len(owners) == 1 or owner == tenant.name for owner in measured.tenants])
+    if "predecessors" in costs_header(migrated_table(path, read_text(path), COSTS_FORMAT)).columns:
+        return measured.select_jobs(rows, requests=())
+    return measured.select_jobs(rows, requests=(), edges=list(itertools.pairwise(range(len(rows)))))
+
+
+def _allowed_table(run: Instance) -> Flags:
+    return np.ones(run.latency.shape, bool) if run.allowed is None else run.allowed
 
 
 def _allowed_cores(tenant: Tenant, chip: Platform) -> Flags:

@@ -21,6 +21,7 @@ from m3e_env import (
     load_model,
     read_scenario,
 )
+from m3e_env.costs.measured import write_costs
 from m3e_env.generation.built_in_scenarios import SCENARIOS
 
 ONE = Workload("one", [Layer("fc", 64, 64)])
@@ -214,6 +215,36 @@ def test_scaling_plays_the_same_arrivals_faster_against_the_same_deadlines():
     )
 
 
+def test_measured_costs_stand_in_for_models(tmp_path):
+    tenants = [Tenant("a", FORK, rate=3, deadline="2x", repeats=2), Tenant("b", ONE, after="a", cores=[1])]
+    generator = ScenarioGenerator(Scenario(tenants), CHIP)
+    write_costs(tmp_path / "costs.csv", generator.pool, CHIP)
+    measured = [
+        dataclasses.replace(tenant, model=None, costs=tmp_path / "costs.csv", allow_missing=True, cores=None)
+        for tenant in tenants
+    ]
+    one, other = generator(0), Scenario(measured).instance(CHIP)
+    assert other.cost_model == "measured"
+    assert np.array_equal(one.edges, other.edges) and np.array_equal(one.allowed, other.allowed)
+    assert np.array_equal(one.times_alone(), other.times_alone())
+    assert np.array_equal(one.graph.deadline, other.graph.deadline)
+    with pytest.raises(InputError, match=r"costs\.csv: unknown tenant 'c'"):
+        Scenario([dataclasses.replace(measured[0], name="c")]).instance(CHIP)
+
+
+def test_measured_jobs_form_a_chain_beside_a_model(tmp_path):
+    rows = "job,core_type,latency_us,bytes\nx,big,1,0\nx,little,2,0\ny,big,5,0\ny,little,3,0\n"
+    (tmp_path / "eyes.csv").write_text(rows)
+    (tmp_path / "s.toml").write_text('tenants = [{costs = "eyes.csv", deadline = "2x"}, {model = "ncf"}]')
+    instance = read_scenario(tmp_path / "s.toml").instance(CHIP)
+    assert instance.to_seconds(instance.requests[0].deadline) == pytest.approx(8e-6)
+    assert (instance.tenants[0], instance.cost_model, instance.energy) == (
+        "eyes",
+        "measured+traffic-v2",
+        None,
+    )
+
+
 def test_a_generator_survives_pickling_and_gives_the_scenarios_instances():
     generator = pickle.loads(pickle.dumps(ScenarioGenerator("glasses", "S2", sharing="proportional")))
     instance = read_scenario("glasses").instance("S2", sharing="proportional", seed=7)
@@ -242,6 +273,7 @@ def test_each_built_in_scenario_can_meet_its_deadlines_alone(name):
         ({"rate": 1, "after": "b"}, "after and rate both say"),
         ({"probability": 0.5}, "probability needs after"),
         ({"after": "b", "probability": 50}, "probability must be a number from 0 to 1"),
+        ({"costs": "costs.csv"}, "either a model, or measured costs"),
         ({"speedup": 2}, "speedup needs a trace"),
         ({"deadline": -0.01}, "deadline must be .* after the arrival"),
         ({"deadline": "soon"}, '"3x"'),
