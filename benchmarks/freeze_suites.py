@@ -57,6 +57,10 @@ def freeze(suite: str, split: str, candidates: Candidates, flags: argparse.Names
             "must not change: give the new one a new name. Before a release, pass --redefine"
         )
 
+    if DEFINITIONS[suite].objective != "makespan":
+        write_entries(path, [Entry(recipe, each.fingerprint) for recipe, each in instances.items()])
+        return f"{suite} {split}: {len(instances)} instances"
+
     def entries() -> list[Entry]:
         return [
             best_entry(r, each, ([stored[r].mapping] if r in stored else []) + candidates[each.fingerprint])

@@ -1,11 +1,11 @@
-"""The frozen files: for each instance its recipe, fingerprint, bound and best known mapping."""
+"""The frozen files: for each instance its recipe and fingerprint, and any bound and best mapping."""
 
 import json
 from pathlib import Path
 from typing import NamedTuple
 
 from m3e_bench.records import Case, Scalar
-from m3e_bench.suites.recipes import Recipe
+from m3e_bench.suites.recipes import DEFINITIONS, Recipe
 from m3e_env.base.errors import InputError
 from m3e_env.files.documents import Format
 from m3e_env.files.storage import write_atomic
@@ -19,10 +19,10 @@ _FORMAT = Format("m3e-suite")
 class Entry(NamedTuple):
     recipe: Recipe
     fingerprint: str
-    bound: float  # cycles, like best_known
-    bound_method: str
-    best_known: float
-    mapping: Mapping  # whose makespan is best_known
+    bound: float | None = None  # cycles, like best_known
+    bound_method: str = ""
+    best_known: float | None = None
+    mapping: Mapping | None = None  # whose makespan is best_known
 
     def case(self, suite: str, split: str) -> Case:
         instance = self.recipe.build()
@@ -57,10 +57,14 @@ def frozen_path(suite: str, split: str, folder: Path = FOLDER) -> Path:
 
 
 def read_entries(path: Path) -> list[Entry]:
+    """The entries of the file at a `frozen_path`."""
+    recipe_class = DEFINITIONS[path.name.partition("-")[0]].recipe_class
     entries = []
     for stored in _FORMAT.read(path, ["instances"])["instances"]:
-        queues = [map(int, queue.split()) for queue in stored["mapping"].split("|")]
-        entries.append(Entry(**{**stored, "recipe": Recipe(**stored["recipe"]), "mapping": Mapping(queues)}))
+        stored["recipe"] = recipe_class(**stored["recipe"])
+        if "mapping" in stored:
+            stored["mapping"] = Mapping([map(int, queue.split()) for queue in stored["mapping"].split("|")])
+        entries.append(Entry(**stored))
     return entries
 
 
@@ -68,8 +72,11 @@ def write_entries(path: Path, entries: list[Entry]) -> None:
     """One line an instance, so that a better mapping is a one-line change."""
     lines = []
     for entry in entries:
-        queues = "|".join(" ".join(map(str, queue)) for queue in entry.mapping.queues)
-        lines.append(json.dumps({**entry._asdict(), "recipe": entry.recipe._asdict(), "mapping": queues}))
+        stored = {"recipe": entry.recipe._asdict(), "fingerprint": entry.fingerprint}
+        if entry.mapping is not None:
+            queues = "|".join(" ".join(map(str, queue)) for queue in entry.mapping.queues)
+            stored = entry._asdict() | stored | {"mapping": queues}
+        lines.append(json.dumps(stored))
     body = ",\n".join(lines)
     header = f'"format": "{_FORMAT.kind}", "version": {_FORMAT.version}'
     write_atomic(path, f'{{{header}, "instances": [\n{body}\n]}}\n')

@@ -3,12 +3,13 @@
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from m3e_bench.suites.hard_groups import HELD_OUT, hard_group
 from m3e_env.generation.groups import GroupGenerator
 from m3e_env.problem.instance import Instance
+from m3e_env.problem.platform import PRESETS
 
 TASK_NAMES = ("vision", "language", "recommendation", "mix")
 SMALL_BANDWIDTHS = (1, 2, 4, 8, 16)
@@ -20,7 +21,30 @@ PAPER_BANDWIDTHS = {
 _HARD_PLATFORMS = ("S2", "S5", "S6")
 
 
-class Recipe(NamedTuple):
+class Recipe(Protocol):
+    """How to build one instance: a NamedTuple of JSON's types, which the frozen file stores."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def workload(self) -> str: ...
+    @property
+    def platform(self) -> str: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def max_size(self) -> tuple[int, int]:
+        """The most jobs and cores that any seed gives."""
+
+    def build(self) -> Instance: ...
+    def _asdict(self) -> dict[str, Any]: ...
+    def _replace(self, *, seed: int) -> Self: ...
+
+
+AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
+
+
+class GroupRecipe(NamedTuple):
     """With a bandwidth in GB/s, a task's group under `maestro` costs. With None, a hard group."""
 
     workload: str
@@ -40,12 +64,21 @@ class Recipe(NamedTuple):
         setting = f"{self.jobs} jobs" if self.bandwidth is None else f"{self.bandwidth:g} GB/s"
         return f"{self.workload} {self.platform} {setting} #{self.seed}"
 
+    @property
+    def max_size(self) -> tuple[int, int]:
+        return self.jobs, len(PRESETS[self.platform].cores)
+
 
 class Definition(NamedTuple):
-    splits: dict[str, list[Recipe]]
+    splits: Mapping[str, Sequence[Recipe]]  # all of one class
     solvers: tuple[str, ...]
     seeds: int
     samples: int = 10_000
+    objective: str = "makespan"  # only a suite of makespans stores bounds and best known mappings
+
+    @property
+    def recipe_class(self) -> type[Recipe]:
+        return type(self.splits["test"][0])
 
 
 @functools.cache
@@ -53,18 +86,18 @@ def _groups(task: str, platform: str, jobs: int) -> GroupGenerator:
     return GroupGenerator(task, platform, cost_model="maestro", group_size=jobs)
 
 
-def _seeded(first_seed: int, settings: Iterable[Recipe]) -> list[Recipe]:
+def _seeded(first_seed: int, settings: Iterable[AnyRecipe]) -> list[AnyRecipe]:
     """A seed for each instance, so that no two share their jobs and a bootstrap may resample them."""
     return [setting._replace(seed=seed) for seed, setting in enumerate(settings, first_seed)]
 
 
-def _hard(*workloads: str) -> list[Recipe]:
+def _hard(*workloads: str) -> list[GroupRecipe]:
     settings = itertools.product(workloads, _HARD_PLATFORMS, (100, 100, 200, 200, 500, 1000))
-    return [Recipe(workload, platform, None, jobs) for workload, platform, jobs in settings]
+    return [GroupRecipe(workload, platform, None, jobs) for workload, platform, jobs in settings]
 
 
 _PAPER = [
-    Recipe(task, platform, bandwidth, 100)
+    GroupRecipe(task, platform, bandwidth, 100)
     for task in TASK_NAMES
     for platform, bandwidths in PAPER_BANDWIDTHS.items()
     for bandwidth in bandwidths
@@ -72,11 +105,11 @@ _PAPER = [
 _PAPER_ENDS = [each for each in _PAPER if each.bandwidth in (1, PAPER_BANDWIDTHS[each.platform][-1])]
 _QUICK = [
     *(
-        Recipe(task, platform, bandwidth, 100)
+        GroupRecipe(task, platform, bandwidth, 100)
         for task in TASK_NAMES
         for platform, bandwidth in (("S2", 1), ("S4", 16))
     ),
-    *(Recipe(task, platform, None, 100) for task in ("vision", "mix") for platform in ("S2", "S5")),
+    *(GroupRecipe(task, platform, None, 100) for task in ("vision", "mix") for platform in ("S2", "S5")),
 ]
 SOLVERS = ("fcfs", "lpt", "herald", "ai-mt", "random", "std-ga", "magma", "anneal", "magma-plus", "policy")
 

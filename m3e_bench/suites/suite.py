@@ -27,6 +27,7 @@ class Suite:
     solvers: Sequence[str]
     samples: int
     seeds: Sequence[int]  # of the solvers
+    objective: str | None = None  # None leaves it to the instances
 
 
 def load_suite(
@@ -39,7 +40,7 @@ def load_suite(
     group_size: int | None = None,
     instances: int | None = None,
 ) -> Suite:
-    """A split of `quick`, `paper` or `hard`, or your own suite from a TOML file or a folder of workloads.
+    """A split of a built-in suite, such as `hard`, or your own suite from a TOML file or a folder.
 
     The keyword arguments are for your own suite, where they replace its file's. Bandwidths are in GB/s.
     """
@@ -77,4 +78,5 @@ def _built_in(name: str, split: str) -> Suite:
     if split not in definition.splits:
         raise unknown_name(f"split of {name}", split, definition.splits)
     cases = [entry.case(name, split) for entry in read_entries(frozen_path(name, split))]
-    return Suite(name, split, cases, definition.solvers, definition.samples, tuple(range(definition.seeds)))
+    seeds = tuple(range(definition.seeds))
+    return Suite(name, split, cases, definition.solvers, definition.samples, seeds, definition.objective)

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from m3e_bench.suites.recipes import DEFINITIONS, Recipe
+from m3e_bench.suites.recipes import DEFINITIONS, GroupRecipe, Recipe
 from m3e_env.base.checks import FIRST_TRAINING_SEED, MAX_SEED, whole_number
 from m3e_env.base.errors import InputError, unknown_name
 from m3e_env.base.random_stream import below, new_stream
 from m3e_env.generation.groups import InstanceGenerator
 from m3e_env.problem.instance import Instance
-from m3e_env.problem.platform import PRESETS
 
 _MAX_GROUP = 100_000
 
@@ -21,11 +20,11 @@ class _TrainGenerator:
 
     @property
     def max_jobs(self) -> int:
-        return max(self.sizes or [setting.jobs for setting in self.settings])
+        return max(self.sizes or [setting.max_size[0] for setting in self.settings])
 
     @property
     def max_cores(self) -> int:
-        return max(len(PRESETS[setting.platform].cores) for setting in self.settings)
+        return max(setting.max_size[1] for setting in self.settings)
 
     def __call__(self, seed: int) -> Instance:
         seed = whole_number("seed", seed, 0, MAX_SEED)
@@ -36,8 +35,9 @@ class _TrainGenerator:
             )
         stream = new_stream(MAX_SEED + 1 + seed)  # not the stream that draws the jobs
         setting = self.settings[below(stream, len(self.settings))]
-        jobs = self.sizes[below(stream, len(self.sizes))] if self.sizes else setting.jobs
-        return setting._replace(jobs=jobs, seed=seed).build()
+        if self.sizes and isinstance(setting, GroupRecipe):
+            setting = setting._replace(jobs=self.sizes[below(stream, len(self.sizes))])
+        return setting._replace(seed=seed).build()
 
 
 def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -> InstanceGenerator:
@@ -48,6 +48,8 @@ def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -
     """
     if not isinstance(suite, str) or suite not in DEFINITIONS:
         raise unknown_name("built-in suite", suite, DEFINITIONS)
+    if group_size is not None and DEFINITIONS[suite].recipe_class is not GroupRecipe:
+        raise InputError(f"{suite} holds requests, not groups; leave group_size out")
     given = group_size if isinstance(group_size, list | tuple | range) else [group_size]
     sizes = [] if group_size is None else [whole_number("group_size", n, high=_MAX_GROUP) for n in given]
     if group_size is not None and not sizes:

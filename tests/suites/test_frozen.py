@@ -22,7 +22,7 @@ FREEZE = Path(__file__).parents[2] / "benchmarks" / "freeze_suites.py"
 loaded = functools.cache(load_suite)
 
 
-@pytest.mark.parametrize(("suite", "split"), SPLITS)
+@pytest.mark.parametrize(("suite", "split"), [s for s in SPLITS if DEFINITIONS[s[0]].objective == "makespan"])
 def test_each_best_known_makespan_is_a_real_mapping_above_the_bound(suite, split):
     entries = read_entries(frozen_path(suite, split))
     assert [entry.recipe for entry in entries] == DEFINITIONS[suite].splits[split]
