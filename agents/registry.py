@@ -32,6 +32,10 @@ _BUILT_IN: dict[str, tuple[str, ...]] = {
     "std-ga": ("agents.standard_ga:StandardGA",),
     **{name: (_NEVERGRAD, name) for name in ("de", "cma", "pso", "tbpsa")},
     "feature-rule": ("agents.feature_rule:FeatureRule",),
+    **{
+        rule: ("agents.online.rules:Rule", rule)
+        for rule in ("online-fcfs", "edf", "srpt", "least-slack", "prema", "moca")
+    },
     "policy": (_POLICY,),
     "ppo": ("agents.rl.from_scratch:ScratchPPO",),
     "a2c": ("agents.rl.from_scratch:ScratchA2C",),

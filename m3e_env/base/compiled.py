@@ -41,6 +41,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inlined(function: Function) -> Function:
+    """A kernel that is pasted into the kernels that call it. It may return a tuple of records and views."""
+    return cast(Function, numba.jit(nopython=True, inline="always", **_OPTIONS)(function))
+
+
 class _Cache(caching.FunctionCache):
     """One file for each compiled kernel, named after all that went into it, in the folder that numba picks.
 

@@ -68,7 +68,7 @@ def observe(state: State, index: int, observation: np.ndarray) -> None:
         row = jobs[jobs[place_of_slot(episode, slot)].pending].row
         features = observation[slot * stride : slot * stride + episode.cores * _WIDTH]
         _describe_job(episode, cores, state.nodes[index], state.rows[row], state.pairs[row], level, features)
-        _compress(features)
+        compress(features)
 
 
 @kernel
@@ -141,7 +141,7 @@ def _describe_job(
 
 
 @kernel
-def _compress(features: np.ndarray) -> None:
+def compress(features: np.ndarray) -> None:
     """x → ±log2(1 + |x|), exact at powers of two and straight between them.
 
     A float's bits are that function already, so it costs almost nothing and is the same on any machine.

@@ -1,0 +1,222 @@
+"""The compiled dynamics: start a job or wait, then go on to the next moment when one can start."""
+
+import numpy as np
+
+from m3e_env.base.compiled import kernel
+from m3e_env.envs.online.offer import fill_offer, make_ready, withdraw
+from m3e_env.envs.online.ready import NONE, words_for
+from m3e_env.envs.online.state import BLOCKED, DONE, RUNS, Core, Job, Progress, View
+from m3e_env.envs.online.tables import Pair, Row, Terms
+from m3e_env.problem.objectives import ANTT, MISSES, is_late, objective_value
+from m3e_env.simulation.events import IDLE, advance, make_idle, start_job
+
+_OVERRUN = 0.05  # the share of its forecast that a job is still expected to need, once that has run out
+
+
+@kernel
+def begin(view: View) -> None:
+    """Start an episode whose record is zero but for its `table`."""
+    episode, setup = view.episode, view.setup
+    episode.jobs, episode.cores, episode.requests = setup.jobs, setup.cores, setup.requests
+    episode.scale, episode.to_come, episode.idle = setup.scale, setup.requests, setup.cores
+    episode.last_job = episode.last_core = NONE
+    for index in range(setup.cores):
+        make_idle(view.running, index)
+        core: Core = view.cores[index]
+        core.job, core.pace, view.idle[index] = IDLE, 1.0, index
+        core.left = core.since = core.left_since = core.free_since = core.worth = 0.0
+    for index in range(setup.jobs):
+        job: Job = view.jobs[index]
+        job.start = job.end = job.ready_at = 0.0
+        job.status, job.core, job.blockers = BLOCKED, NONE, view.rows[index].blockers
+    for index in range(setup.requests):
+        request: Progress = view.requests[index]
+        terms: Terms = view.terms[index]
+        request.end, request.work, request.transfer = np.inf, terms.work, terms.transfer
+        request.jobs_left = terms.jobs
+        request.known = request.active = request.rival = 0
+        request.hopeless = request.missed = False
+    for lane in range(1 + setup.cores * setup.restricted):
+        for word in range(words_for(2 * setup.jobs)):
+            view.ready[lane, word] = 0
+    _next_event(view)
+    fill_offer(view)
+
+
+@kernel
+def act(view: View, slot: int, core: int) -> float:
+    """Start a slot's job on a core, or wait if that pair is not legal. Returns the reward."""
+    episode = view.episode
+    episode.last_job = episode.last_core = NONE
+    if is_legal(view, slot, core):
+        _start(view, view.offer[slot], core)
+    elif not _next_event(view):
+        core = 0
+        while not is_legal(view, 0, core):
+            core += 1
+        _start(view, view.offer[0], core)
+    fill_offer(view)
+    while episode.offered == 0 and episode.done < episode.jobs:
+        _next_event(view)
+        fill_offer(view)
+    before, episode.value = episode.value, _value(view)
+    return (before - episode.value) / episode.scale
+
+
+@kernel
+def is_legal(view: View, slot: int, core: int) -> bool:
+    if not (0 <= slot < view.episode.offered and 0 <= core < view.episode.cores):
+        return False
+    return view.cores[core].job == IDLE and view.pairs[view.offer[slot], core].time < np.inf
+
+
+@kernel
+def _value(view: View) -> float:
+    episode, setup = view.episode, view.setup
+    if setup.objective == MISSES:
+        return episode.missed
+    if setup.objective == ANTT:
+        return episode.antt
+    return objective_value(
+        setup.objective, episode.now, episode.energy, setup.static_power, setup.cycle_seconds
+    )
+
+
+@kernel
+def _start(view: View, index: int, core_index: int) -> None:
+    episode = view.episode
+    job: Job = view.jobs[index]
+    core: Core = view.cores[core_index]
+    pair: Pair = view.pairs[index, core_index]
+    row: Row = view.rows[index]
+    withdraw(view, index)
+    start_job(view.running, core_index, index, pair.latency, pair.demand, episode.now)
+    job.status, job.core, job.start, job.step = RUNS, core_index, episode.now, episode.started
+    job.held = episode.now > max(job.ready_at, core.free_since)
+    core.job, core.pace, core.since = index, 1.0, episode.now
+    core.left = core.left_since = pair.forecast
+    view.requests[row.request].work -= row.best
+    view.requests[row.request].transfer -= row.least_transfer
+    episode.started += 1
+    episode.energy += pair.energy
+    episode.last_job, episode.last_core = index, core_index
+    _list_idle(view)
+
+
+@kernel
+def _list_idle(view: View) -> None:
+    count = 0
+    for core in range(view.episode.cores):
+        view.idle[count] = core
+        count += view.cores[core].job == IDLE
+    view.episode.idle = count
+
+
+@kernel
+def _next_event(view: View) -> bool:
+    """Go on to the next end of a job, or arrival that makes one ready. False if there is none."""
+    episode, setup, terms = view.episode, view.setup, view.terms
+    noticed = False
+    while not noticed:
+        until = (
+            terms[terms[episode.arrived].by_arrival].arrival if episode.arrived < setup.requests else np.inf
+        )
+        if until == np.inf and episode.idle == episode.cores:
+            return False
+        before = episode.now
+        episode.now, ended = advance(view.running, before, until, setup.bandwidth, setup.fair, view.idle)
+        episode.antt += episode.antt_rate * (episode.now - before)
+        _follow_progress(view, before)
+        for core in view.idle[:ended]:  # `advance` has used that list for the cores whose jobs end
+            view.requests[view.rows[view.cores[core].job].request].active -= 1
+        for core in view.idle[:ended]:
+            _end(view, core)
+        _list_idle(view)
+        noticed = _take_arrivals(view) or ended > 0
+        _charge_misses(view)
+    return True
+
+
+@kernel
+def _follow_progress(view: View, before: float) -> None:
+    """Count down the forecasts, in a way that an arrival which is not seen leaves no trace in."""
+    for index in range(view.episode.cores):
+        core: Core = view.cores[index]
+        if core.job != IDLE:
+            if view.running[index].pace != core.pace:
+                core.left_since -= (before - core.since) / core.pace
+                core.pace, core.since = view.running[index].pace, before
+            left = core.left_since - (view.episode.now - core.since) / core.pace
+            core.left = left if left > 0.0 else _OVERRUN * view.pairs[core.job, index].forecast
+
+
+@kernel
+def _end(view: View, core_index: int) -> None:
+    episode = view.episode
+    core: Core = view.cores[core_index]
+    job: Job = view.jobs[core.job]
+    row: Row = view.rows[core.job]
+    make_idle(view.running, core_index)
+    core.job, core.left, core.pace, core.free_since = IDLE, 0.0, 1.0, episode.now
+    job.status, job.end = DONE, episode.now
+    episode.done += 1
+    for successor in view.successors[row.first_edge : row.stop_edge]:
+        _unblock(view, np.int64(successor))
+    request: Progress = view.requests[row.request]
+    terms: Terms = view.terms[row.request]
+    request.jobs_left -= 1
+    if request.jobs_left == 0:
+        request.end = episode.now
+        episode.live -= 1
+        episode.on_time -= terms.deadline < np.inf and not request.hopeless
+        if request.hopeless and not is_late(request.end, terms.deadline):
+            request.hopeless = False
+            episode.doomed -= terms.miss_share
+        episode.antt_done += terms.antt_share * (episode.now - terms.arrival)
+        episode.antt_rate -= terms.antt_share
+        episode.unfinished -= 1
+        if episode.unfinished == 0:  # so that rounding does not build up
+            episode.antt, episode.antt_rate = episode.antt_done, 0.0
+
+
+@kernel
+def _unblock(view: View, job: int) -> bool:
+    view.jobs[job].blockers -= 1
+    if view.jobs[job].blockers == 0:
+        make_ready(view, job)
+    return view.jobs[job].blockers == 0
+
+
+@kernel
+def _take_arrivals(view: View) -> bool:
+    """Whether a job has become ready."""
+    episode, noticed = view.episode, False
+    while episode.arrived < episode.requests:
+        terms: Terms = view.terms[view.terms[episode.arrived].by_arrival]
+        if terms.arrival > episode.now:
+            break
+        episode.arrived += 1
+        episode.unfinished += 1
+        episode.antt_rate += terms.antt_share
+        job = np.int64(terms.first_entry)
+        while job != NONE:
+            noticed |= _unblock(view, job)
+            job = np.int64(view.rows[job].next_entry)
+    return noticed
+
+
+@kernel
+def _charge_misses(view: View) -> None:
+    """A miss counts when its deadline passes, so that putting a late request off gains nothing."""
+    episode = view.episode
+    while episode.due < episode.requests:
+        index = view.terms[episode.due].by_deadline
+        terms: Terms = view.terms[index]
+        request: Progress = view.requests[index]
+        if not is_late(episode.now, terms.deadline):
+            break
+        episode.due += 1
+        if is_late(request.end, terms.deadline):
+            request.missed = True
+            episode.missed += terms.miss_share
+            episode.doomed += 0.0 if request.hopeless else terms.miss_share

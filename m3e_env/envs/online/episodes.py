@@ -1,0 +1,184 @@
+"""A batch of online episodes. The environments, the online solvers and their trainers all step through it."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from m3e_env.base.arrays import Flags, Floats, Ints
+from m3e_env.base.checks import check_memory
+from m3e_env.base.compiled import kernel
+from m3e_env.envs.online.dynamics import act, begin, is_legal
+from m3e_env.envs.online.features import WIDTH, observe
+from m3e_env.envs.online.state import State, state_shapes, view_of
+from m3e_env.envs.online.tables import Room, Shapes, Tables, table_shapes, write_table
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
+from m3e_env.problem.objectives import objective_named
+from m3e_env.simulation.event_scorer import mapping_in_order
+
+Observations = NDArray[np.float32]
+
+
+class OnlineEpisodes:
+    """`count` episodes that each offer up to `slots` jobs. One that has not been started is finished."""
+
+    def __init__(self, count: int, slots: int, max_cores: int, objective: str) -> None:
+        self.count, self.slots, self.max_cores = count, slots, max_cores
+        self.objective = objective_named(objective).name
+        self.num_actions = slots * max_cores + 1
+        self._instances: dict[int, Instance] = {}  # what each table holds
+        self._room = Room(0, 0, 0)
+        self.state, self.tables = self._allocated(self._room)
+
+    @property
+    def finished(self) -> Flags:
+        return self.state.episodes["done"] == self.state.episodes["jobs"]
+
+    @property
+    def makespans(self) -> Floats:
+        return self.state.episodes["now"]
+
+    @property
+    def values(self) -> Floats:
+        return self.state.episodes["value"]
+
+    @property
+    def scales(self) -> Floats:
+        return self.state.episodes["scale"]
+
+    def new_observations(self) -> Observations:
+        return np.empty((self.count, self.slots * self.max_cores * WIDTH), np.float32)
+
+    def start(
+        self, which: Ints, instance: Instance, observations: Observations | None, *, owner: int
+    ) -> None:
+        """Start these episodes on an instance, which replaces the last of `owner`, a number below `count`."""
+        self.load(instance, owner)
+        self.state.episodes[which] = 0
+        self.state.episodes["table"][which] = owner
+        _begin(self.state, self.tables, which)
+        if observations is not None:
+            _observe(self.state, self.tables, which, observations)
+
+    def load(self, instance: Instance, owner: int) -> None:
+        """Lay an instance out as the table `owner`, unless it is there already."""
+        if self._instances.get(owner) is not instance:
+            objective_named(self.objective).check(instance)
+            needed = Room(instance.num_jobs, len(instance.requests), len(instance.edges))
+            self._make_room(needed, len(self._instances) + (owner not in self._instances))
+            write_table(self.tables, owner, instance, self.objective)
+            self._instances[owner] = instance
+
+    def step(self, actions: Ints) -> tuple[Observations, Floats, int]:
+        """Take actions that are known to be in range. Finished episodes ignore theirs.
+
+        Returns new arrays of observations and rewards, and how many episodes are now finished.
+        """
+        observations, rewards = self.new_observations(), np.empty(self.count)
+        finished = _step(self.state, self.tables, 0, self.count, actions, observations, rewards)
+        return observations, rewards, finished
+
+    def observe(self) -> Observations:
+        observations = self.new_observations()
+        _observe(self.state, self.tables, np.arange(self.count), observations)
+        return observations
+
+    def masks(self) -> Flags:
+        """The legal pairs, and the wait."""
+        masks = np.zeros((self.count, self.num_actions), bool)
+        _mark_legal(self.state, self.tables, masks)
+        return masks
+
+    def slot_jobs(self, index: int) -> Ints:
+        """Each slot's job, and −1 for padding."""
+        filled = np.arange(self.slots) < self.state.episodes["offered"][index]
+        return np.where(filled, self.state.offer[index], -1)
+
+    def mapping(self, index: int) -> Mapping:
+        """Of a finished episode. A job that was kept waiting has its start as `not_before`."""
+        episode = self.state.episodes[index]
+        jobs = self.state.jobs[index, : episode["jobs"]]
+        holds = np.where(jobs["held"], jobs["start"], 0.0)
+        return mapping_in_order(
+            jobs["core"].astype(np.int64), jobs["step"].argsort(), episode["cores"], holds
+        )
+
+    def outcomes(self, which: Ints) -> dict[str, list[Any]]:
+        """What the last `info` of these finished episodes holds."""
+        return {
+            "makespan": self.makespans[which].tolist(),
+            "value": self.values[which].tolist(),
+            "mapping": [self.mapping(index) for index in which.tolist()],
+        }
+
+    def _make_room(self, needed: Room, tables_in_use: int) -> None:
+        sizes = zip(needed, self._room, strict=True)
+        room = Room(*(held if size <= held else max(size, held * 5 // 4) for size, held in sizes))  # seldom
+        if self.count > 1:  # one takes a few times its instance's memory, which has a limit of its own
+            state, table = (
+                sum(math.prod(s) * dtype.itemsize for s, dtype in of) for of in self._shapes(room)
+            )
+            what = f"{self.count:,} episodes of {room.jobs:,} jobs at once"
+            check_memory(what, self.count * state + tables_in_use * table, "use fewer, or a shorter duration")
+        if room == self._room:
+            return
+        grown_state, grown_tables = self._allocated(room)
+        for grown, old in zip(grown_state, self.state, strict=True):
+            grown[tuple(map(slice, old.shape))] = old
+        for grown, old in zip(grown_tables, self.tables, strict=True):
+            for owner in self._instances:  # the pages of the others stay untouched, and take no memory
+                grown[(owner, *map(slice, old.shape[1:]))] = old[owner]
+        self.state, self.tables, self._room = grown_state, grown_tables, room
+
+    def _shapes(self, room: Room) -> tuple[Shapes, Shapes]:
+        return state_shapes(room, self.max_cores, self.slots), table_shapes(room, self.max_cores)
+
+    def _allocated(self, room: Room) -> tuple[State, Tables]:
+        state, tables = ([np.zeros((self.count, *s), dtype) for s, dtype in of] for of in self._shapes(room))
+        return State(*state), Tables(*tables)
+
+
+@kernel
+def _begin(state: State, tables: Tables, which: Ints) -> None:
+    for index in which:
+        begin(view_of(state, tables, index))
+
+
+@kernel
+def _observe(state: State, tables: Tables, which: Ints, observations: Observations) -> None:
+    for index in which:
+        observe(view_of(state, tables, index), observations[index])
+
+
+@kernel
+def _step(
+    state: State,
+    tables: Tables,
+    low: int,
+    high: int,
+    actions: Ints,
+    observations: Observations,
+    rewards: Floats,
+) -> int:
+    finished, max_cores = 0, state.idle.shape[1]
+    for index in range(low, high):
+        view = view_of(state, tables, index)
+        rewards[index] = 0.0
+        if view.episode.done < view.episode.jobs:
+            rewards[index] = act(view, actions[index] // max_cores, actions[index] % max_cores)
+        observe(view, observations[index])
+        finished += view.episode.done == view.episode.jobs
+    return finished
+
+
+@kernel
+def _mark_legal(state: State, tables: Tables, masks: Flags) -> None:
+    max_cores = state.idle.shape[1]
+    for index in range(len(masks)):
+        view = view_of(state, tables, index)
+        for slot in range(view.episode.offered):
+            for core in view.idle[: view.episode.idle]:
+                masks[index, slot * max_cores + core] = is_legal(view, slot, core)
+        masks[index, -1] = True

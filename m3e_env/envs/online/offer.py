@@ -1,0 +1,104 @@
+"""The ready jobs, which of their requests are hopeless, and the jobs on offer."""
+
+import numpy as np
+
+from m3e_env.base.compiled import kernel
+from m3e_env.envs.online.ready import NONE, insert, least_from, remove
+from m3e_env.envs.online.state import READY, Job, Progress, View
+from m3e_env.envs.online.tables import Row, Terms
+
+
+@kernel
+def make_ready(view: View, job: int) -> None:
+    """A job's last blocker is gone. Its request is seen now, if it was not before."""
+    episode = view.episode
+    row: Row = view.rows[job]
+    request: Progress = view.requests[row.request]
+    terms: Terms = view.terms[row.request]
+    if not request.known:
+        if episode.to_come == episode.requests:
+            episode.first_seen = episode.now
+        episode.to_come -= 1
+        request.known = episode.requests - episode.to_come
+        episode.live += 1
+        episode.on_time += terms.deadline < np.inf
+        episode.last_seen = episode.now
+        episode.seen_weight += terms.weight
+        episode.seen_length += terms.length
+        episode.seen_work += terms.work
+        episode.seen_haste += 1.0 / max(terms.deadline - episode.now, terms.length)
+    if request.hopeless and not request.active and row.latest_start >= episode.now:
+        _set_hopeless(view, row.request, np.bool_(False))  # its jobs have been quicker than their forecast
+    request.active += 1
+    episode.ready_work += row.best
+    for core in range(episode.cores):
+        view.cores[core].worth += row.best * (row.best / view.pairs[job, core].time)
+    its: Job = view.jobs[job]
+    its.status, its.ready_at = READY, episode.now
+    _enter(view, job, row.place + episode.jobs * request.hopeless)
+
+
+@kernel
+def _set_hopeless(view: View, index: int, hopeless: bool) -> None:
+    request: Progress = view.requests[index]
+    if request.hopeless != hopeless:
+        request.hopeless = hopeless
+        change = 1 if hopeless else -1
+        view.episode.on_time -= change
+        if not request.missed:
+            view.episode.doomed += change * view.terms[index].miss_share
+
+
+@kernel
+def _enter(view: View, job: int, place: int) -> None:
+    places = 2 * view.episode.jobs
+    view.jobs[job].place = place
+    insert(view.ready[0], places, place)
+    if view.setup.restricted:
+        for core in range(view.episode.cores):
+            if view.pairs[job, core].time < np.inf:
+                insert(view.ready[1 + core], places, place)
+
+
+@kernel
+def withdraw(view: View, job: int) -> None:
+    """Take a job out of the ready ones."""
+    for lane in range(1 + view.episode.cores * view.setup.restricted):
+        remove(view.ready[lane], 2 * view.episode.jobs, np.int64(view.jobs[job].place))
+
+
+@kernel
+def fill_offer(view: View) -> None:
+    """List the first ready jobs that have an idle allowed core, with hopeless requests last."""
+    episode = view.episode
+    jobs = episode.jobs
+    while True:
+        place = least_from(view.ready[0], 2 * jobs, np.int64(0))
+        if place == NONE or place >= jobs:
+            break
+        job = np.int64(view.rows[place].job_here)
+        if view.rows[job].latest_start >= episode.now:
+            break
+        _set_hopeless(view, view.rows[job].request, np.bool_(True))
+        withdraw(view, job)
+        _enter(view, job, jobs + place)
+
+    offered, place = 0, np.int64(NONE)
+    while episode.idle and offered < len(view.offer):
+        if view.setup.restricted:
+            first, place = place + 1, NONE
+            for core in view.idle[: episode.idle]:
+                found = least_from(view.ready[1 + core], 2 * jobs, first)
+                place = found if found != NONE and (place == NONE or found < place) else place
+        else:
+            place = least_from(view.ready[0], 2 * jobs, place + 1)
+        if place == NONE:
+            break
+        job = np.int64(view.rows[place if place < jobs else place - jobs].job_here)
+        if place < jobs and view.requests[view.rows[job].request].hopeless:  # through another of its jobs
+            withdraw(view, job)
+            _enter(view, job, jobs + place)
+        else:
+            view.offer[offered] = job
+            offered += 1
+    episode.offered = offered

@@ -1,0 +1,70 @@
+"""What a scheduler can expect from what it knows: when cores come free, and who competes."""
+
+import numpy as np
+
+from m3e_env.base.compiled import kernel
+from m3e_env.envs.online.state import OFFERED_RIVALS, Core, Progress, Rival, View
+from m3e_env.simulation.events import IDLE, fair_level, total_demand
+
+
+@kernel
+def sharing_of(running: np.ndarray, bandwidth: float, fair: bool) -> tuple[float, float]:
+    """How the running jobs share the memory: the pace for each byte a cycle of demand, and the least pace."""
+    if fair:
+        return 1.0 / fair_level(running, bandwidth), 1.0
+    return 0.0, max(total_demand(running) / bandwidth, 1.0)
+
+
+@kernel
+def sharing_with(
+    running: np.ndarray, bandwidth: float, fair: bool, core: int, demand: float
+) -> tuple[float, float]:
+    """The same, if an idle core started a job of this demand."""
+    running[core].demand = demand
+    sharing = sharing_of(running, bandwidth, fair)
+    running[core].demand = 0.0
+    return sharing
+
+
+@kernel
+def pace_under(sharing: tuple[float, float], demand: float) -> float:
+    return max(demand * sharing[0], sharing[1])
+
+
+@kernel
+def expect_ends(view: View) -> tuple[float, float]:
+    """Set each core's `free_in`, and return the sharing that it assumes to last."""
+    sharing = sharing_of(view.running, view.setup.bandwidth, view.setup.fair)
+    for index in range(view.episode.cores):
+        core: Core = view.cores[index]
+        core.free_in = core.left * pace_under(sharing, view.running[index].demand)
+    return sharing
+
+
+@kernel
+def find_rivals(view: View) -> None:
+    """List the requests that run or are among the first on offer. `expect_ends` comes first."""
+    episode, count = view.episode, 0
+    for place in range(episode.cores + min(episode.offered, OFFERED_RIVALS)):
+        job = view.cores[place].job if place < episode.cores else view.offer[place - episode.cores]
+        if job == IDLE:
+            continue
+        row = view.rows[job]
+        path = row.tail - row.best + view.cores[place].free_in if place < episode.cores else row.tail
+        request: Progress = view.requests[row.request]
+        if request.rival >= count or view.rivals[request.rival].request != row.request:
+            request.rival = count
+            view.rivals[count].request, view.rivals[count].path = row.request, -1.0
+            count += 1
+        rival: Rival = view.rivals[request.rival]
+        if path > rival.path:
+            rival.job, rival.path = job, path
+            due_in = view.terms[row.request].deadline - episode.now
+            rival.due_in = np.inf if request.hopeless or due_in <= 0.0 else due_in
+    episode.rivals = count
+
+
+@kernel
+def urgency_of(path: float, due_in: float) -> float:
+    """From 0 with no deadline to 1 with no slack."""
+    return path / max(due_in, path)
