@@ -24,6 +24,8 @@ _UNITS = "|".join([*_POWERS, *_OTHER_UNITS])
 _TIME_NAME = re.compile(
     rf"((arrival|arrived|request|start|date|unix)?(time|timestamp|at)|arrival|t)s?(in)?({_UNITS}|utc)?|seconds"
 )
+_LENGTH_NAME = re.compile(r"gap|inter|delta|diff|duration|latency|delay|^iat|^dt")
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 _UNIX_TIME = (10**9, 10**10)  # seconds, from the year 2001
 _SPREADSHEET_DAYS = (30_000, 60_000)
 
@@ -43,6 +45,8 @@ def read_trace(path: PathLike, column: str | None = None) -> tuple[float, ...]:
     for row in rows:
         if len(row.cells) > widest or row.width < len((header or rows[0]).cells):
             raise table.error(row.line, f"the row has {row.width} cells, not {widest}; is it cut off?")
+        if _SUMMARY.fullmatch(next(filter(None, row.cells))):
+            raise table.error(row.line, "this looks like a row of totals, and not an arrival; remove it")
     if looks_like_timestamp(rows[0].cell(index)):
         names = [folded_name(cell) for cell in header.cells] if header else []
         parts = [names.index("date"), index] if "date" in names and names[index] != "date" else [index]
@@ -106,6 +110,11 @@ def _column_index(table: TextTable, header: TextRow | None, column: str | None) 
     if len(found) != 1:
         cause = "several columns hold times" if found else "no column of times is found"
         raise table.error(line, f"{cause}; head one with time_s or timestamp, or name it with `column`")
+    if header and not column and _LENGTH_NAME.search(folded_name(name := header.cell(found[0]))):
+        cause = (
+            f"{shown(name)} seems to hold lengths of time; if it holds arrival times, name it with `column`"
+        )
+        raise table.error(line, cause)
     return found[0]
 
 
@@ -128,11 +137,11 @@ def _numbers(table: TextTable, rows: list[TextRow], index: int, name: str) -> li
 
 def _stated_power(table: TextTable, name: str, line: int) -> int | None:
     words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold().replace("μ", "u"))
-    if words and words[-1] in _OTHER_UNITS:
+    if any(word in _OTHER_UNITS for word in words):
         raise table.error(line, f"the column {shown(name)} must be in s, ms, us or ns")
     if joined := re.fullmatch(r".*(?:time|timestamp|arrival)(ms|us|ns)", folded_name(name)):
         return _POWERS[joined[1]]
-    return _POWERS.get(words[-1]) if words else None
+    return next((_POWERS[word] for word in reversed(words) if word in _POWERS), None)
 
 
 def _is_unix_time(time: Decimal) -> bool:
