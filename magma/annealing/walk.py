@@ -13,9 +13,9 @@ from m3e_env.simulation.closed_form import Problem, Scratch, score
 from m3e_env.simulation.closed_form_scorer import ClosedFormScorer
 from magma.annealing.guided_moves import guided_move
 from magma.annealing.moves import Queues, blind_move, exchange
+from magma.pacing import chunk_size, improvements_in
 
-_JOBS_A_CHUNK = 2_000_000  # some tens of milliseconds between two looks at the clock
-_COOLING_STEPS = 100
+_JOBS_A_SECOND = 5e7
 
 
 class Best(NamedTuple):
@@ -39,12 +39,14 @@ def anneal(
 
     The first and last temperature are shares of the value. With `prices` the moves are guided.
     """
+    if counter.exhausted:
+        return
     assert isinstance(counter.scorer, ClosedFormScorer)
     problem, scratch = counter.scorer.problem, counter.scorer.scratch
     jobs = counter.instance.num_jobs
     queues = _best_queues(counter)
     stream = new_stream(int(rng.integers(2**63)))
-    chunk = min(_JOBS_A_CHUNK // jobs, (counter.max_samples or _JOBS_A_CHUNK) // _COOLING_STEPS, 2_000) + 1
+    chunk = chunk_size(counter, _JOBS_A_SECOND)
     best = Best(np.empty(jobs, np.int64), np.empty(jobs), np.empty(chunk))
     guide = np.empty((0, 0)) if prices is None else prices
     hot, cold = temperatures
@@ -55,10 +57,7 @@ def anneal(
             return
         temperature = counter.best_value * hot * (cold / hot) ** ((spent - began) / (until - began))
         _walk(problem, queues, guide, moves, temperature, counter.best_value, best, scratch, stream)
-        records = np.minimum.accumulate(np.append(counter.best_value, best.values[:moves]))
-        improvements = [
-            (sample, records[sample]) for sample in (np.flatnonzero(np.diff(records)) + 1).tolist()
-        ]
+        improvements = improvements_in(best.values[:moves], counter.best_value)
         counter.charge(moves, (best.cores, best.priorities) if improvements else None, improvements)
 
 

@@ -20,6 +20,8 @@ _PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
 _NEAR = 1.001  # this near, the whole-number program has nothing to add
 _ROUNDINGS, _JOBS_TO_ROUND = 20, 20_000  # of the phases' solution, and the most jobs in all of them
 _PROGRAM_SHARE = 0.5  # of a budget in seconds
+# Roughly what solving and rounding a program takes. The other half of the budget covers a slower machine.
+_STEP_SECONDS, _JOB_SECONDS, _PAIR_SECONDS, _PAIRS_THAT_DOUBLE = 5e-3, 1e-5, 2e-5, 10_000
 _DESCENT_END, _EXPLORING_END = 0.1, 0.65  # shares of the budget that the start leaves
 _COLD, _HOTTEST = 3e-6, 5e-3  # temperatures are shares of the best value
 _EXPLORING, _POLISHING = 1.5e-3, 6e-5  # the first temperatures, at the usual size and budget
@@ -50,7 +52,7 @@ class MagmaPlus(Solver):
 
         prices = _start_from_tables(counter)
         program = merged_program(instance, by_energy=not for_makespan) if _program_seconds(counter) else None
-        if program is not None:
+        if program is not None and _program_seconds(counter, program):
             counter.details["start"] = "linear program"
             prices, bound = _start_from_programs(counter, rng, program, bound)
         if not for_makespan:
@@ -76,13 +78,14 @@ def _start_from_programs(
 ) -> tuple[Floats, float]:
     """Try the programs' solutions. Returns each pair's price, and a better bound on the objective."""
     relaxed = program.relax(_program_seconds(counter))
-    tight = program.tighten(relaxed, lambda: _program_seconds(counter))
+    tight = program.tighten(relaxed, lambda: _program_seconds(counter, program))
     _try_cores(counter, rounded_cores(program, tight.shares))
-    phases = relax_by_phase(program, _program_seconds(counter))
+    seconds = _program_seconds(counter, program)
+    phases = relax_by_phase(program, seconds) if seconds else None
     if counter.objective == "makespan":
         bound = max(bound, tight.bound, phases.bound if phases else 0.0)
     for _ in range(min(_ROUNDINGS, 1 + _JOBS_TO_ROUND // counter.instance.num_jobs)):
-        if phases and counter.best_value > bound * _PROVEN and _program_seconds(counter):
+        if phases and counter.best_value > bound * _PROVEN and _program_seconds(counter, program):
             cores, priorities = phased_genome(program, phases, rng)
             counter.score_genomes(cores[None], priorities[None])
     if counter.objective == "makespan" and counter.best_value > bound * _NEAR:
@@ -91,11 +94,17 @@ def _start_from_programs(
     return program.for_every_pair(relaxed.prices + 0.1 * program.alone / len(program.core_kind)), bound
 
 
-def _program_seconds(counter: SampleCounter) -> float:
-    """The time that programs may still take. Without a budget in seconds, no clock limits them."""
-    if counter.exhausted:
-        return 0.0
-    return max(_PROGRAM_SHARE * (counter.max_seconds or math.inf) - counter.seconds, 0.0)
+def _program_seconds(counter: SampleCounter, program: Program | None = None) -> float:
+    """The time that programs may still take, or 0 if that is too little for a step on `program`.
+
+    HiGHS can pass its own time limit many times over, so a step that may not fit is not begun. Without a
+    budget in seconds, no clock limits the programs.
+    """
+    pairs = 0 if program is None else program.latency.size
+    needed = _STEP_SECONDS + _PAIR_SECONDS * pairs * (1.0 + pairs / _PAIRS_THAT_DOUBLE)
+    needed += _JOB_SECONDS * counter.instance.num_jobs
+    left = _PROGRAM_SHARE * (counter.max_seconds or math.inf) - counter.seconds
+    return left if left >= needed and not counter.exhausted else 0.0
 
 
 def _try_cores(counter: SampleCounter, cores: Ints) -> None:
@@ -107,7 +116,7 @@ def _try_cores(counter: SampleCounter, cores: Ints) -> None:
 def _try_whole_program(
     counter: SampleCounter, program: Program, makespan: float, bound: float, energy_prices: Floats
 ) -> None:
-    if seconds := _program_seconds(counter):
+    if seconds := _program_seconds(counter, program):
         cores = whole_program_cores(program, makespan, bound, energy_prices, seconds)
         if cores is not None:
             _try_cores(counter, cores)
