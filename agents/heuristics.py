@@ -6,17 +6,27 @@ import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
 from m3e_env.base.errors import unknown_name
-from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genome
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.search.heft import heft_plan
+from m3e_env.search.list_scheduling import FOR_GROUPS_ONLY, HEURISTICS, heuristic_genome
+from m3e_env.simulation.event_scorer import mapping_in_order
 
 
 class Heuristic(Solver):
+    """One of the list-scheduling rules, by its name `rule`."""
+
     default_samples = 1
+    objectives = tuple(OBJECTIVES)
+    supported_features: tuple[str, ...] = FEATURES
 
     def __init__(self, rule: str) -> None:
         if rule not in HEURISTICS:
             raise unknown_name("heuristic", rule, HEURISTICS)
         self.name = self.rule = rule
         self.reads_tables = rule != "fcfs-round-robin"
+        if rule in FOR_GROUPS_ONLY:
+            self.supported_features = ("allowed", "forecast", "sharing")
 
     def warm_up(self) -> None:
         _compile(self.rule)
@@ -26,6 +36,22 @@ class Heuristic(Solver):
         counter.score_genomes(cores[None], priorities[None])
 
 
+class Heft(Solver):
+    """Heterogeneous earliest finish time, with insertion. The simulator runs its queues."""
+
+    name = "heft"
+    default_samples = 1
+    objectives = tuple(OBJECTIVES)
+    supported_features = FEATURES
+
+    def warm_up(self) -> None:
+        heft_plan(Instance.from_tables([[1.0]], [[1.0]], 1.0))
+
+    def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
+        counter.score(mapping_in_order(*heft_plan(instance), instance.num_cores))
+
+
 @functools.cache
 def _compile(rule: str) -> None:
-    heuristic_genome(Instance.from_tables([[1.0]], [[1.0]], 1.0), rule)
+    for edges in (None, [(0, 1)]):
+        heuristic_genome(Instance.from_tables([[1.0], [1.0]], [[1.0], [1.0]], 1.0, edges=edges), rule)

@@ -20,7 +20,10 @@ from agents.global_random import seeded_globals
 from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.base.checks import check_memory
 from m3e_env.base.errors import import_extra, unknown_name
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
 from m3e_env.search.solver import DEFAULT_SAMPLES
+from magma.genetic.core_choices import CoreChoices, core_choices
 
 # A family and its settings, chosen on groups that we do not report on.
 _SET_UPS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -39,6 +42,8 @@ class Nevergrad(Solver):
     """`optimizer` is de, cma, pso or tbpsa with our settings, or any name of nevergrad's with its own."""
 
     reads_tables = False
+    objectives = tuple(OBJECTIVES)
+    supported_features = FEATURES
 
     def __init__(self, optimizer: str, /) -> None:
         self.name = optimizer if optimizer in _SET_UPS else f"nevergrad:{optimizer}"
@@ -71,23 +76,21 @@ class Nevergrad(Solver):
             make, budget = getattr(nevergrad.families, family)(**settings), sys.maxsize
         else:
             make = nevergrad.optimizers.registry[self._optimizer]
-        optimizer = self._call(make, space, budget)
+        optimizer, choices = self._call(make, space, budget), core_choices(counter.instance)
         for _ in range(budget):
             if counter.exhausted:
                 return
             candidate = self._call(optimizer.ask)
-            value = self._score(counter, candidate.value)
+            value = self._rank(counter, choices, candidate.value)
             # The logarithm makes the loss free of units, and keeps it below the size that nevergrad clips.
             self._call(optimizer.tell, candidate, math.log(max(value, sys.float_info.min)))
 
-    def _score(self, counter: SampleCounter, point: np.ndarray) -> float:
+    def _rank(self, counter: SampleCounter, choices: CoreChoices, point: np.ndarray) -> float:
         if not np.isfinite(point).all():
             point = np.nan_to_num(point)
         angles, priorities = point.reshape(2, 1, -1)
-        num_cores = counter.instance.num_cores
         turns = angles / (_SWARM_TURN if self._optimizer == "pso" else _TURN) + 0.5
-        cores = (turns % 1.0 * num_cores).astype(np.int64) % num_cores
-        return float(counter.score_genomes(cores, priorities)[0])
+        return float(counter.rank_genomes(choices.at(turns % 1.0), priorities)[0])
 
     def _call(self, function: Any, *arguments: object) -> Any:
         """Many of nevergrad's optimisers need another package, or another kind of problem."""

@@ -29,6 +29,7 @@ _BUILT_IN: dict[str, tuple[str, ...]] = {
     "exact": ("agents.exact:Exact",),
     "random": ("agents.random_search:RandomSearch",),
     **{rule: ("agents.heuristics:Heuristic", rule) for rule in sorted(HEURISTICS)},
+    "heft": ("agents.heuristics:Heft",),
     "std-ga": ("agents.standard_ga:StandardGA",),
     **{name: (_NEVERGRAD, name) for name in ("de", "cma", "pso", "tbpsa")},
     "feature-rule": ("agents.feature_rule:FeatureRule",),

@@ -9,6 +9,9 @@ from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_SEED
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below, new_stream, uniform
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
+from magma.genetic.core_choices import CoreChoices, any_of, core_choices
 from magma.genetic.evolution import checked_rate, evolve, population_size_for
 from magma.genetic.generation import Genomes, random_genomes
 from magma.genetic.operators import draw_couple, mutate
@@ -19,6 +22,8 @@ _RATE = 0.1
 class StandardGA(Solver):
     name = "std-ga"
     reads_tables = False
+    objectives = tuple(OBJECTIVES)
+    supported_features = FEATURES
 
     def __init__(self, *, crossover: float = _RATE, mutation: float = _RATE) -> None:
         self._crossover = checked_rate("crossover", crossover, _RATE)
@@ -28,12 +33,10 @@ class StandardGA(Solver):
         _compile()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        stream = new_stream(int(rng.integers(MAX_SEED)))
+        stream, choices = new_stream(int(rng.integers(MAX_SEED))), core_choices(instance)
 
         def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
-            _breed(
-                elders, parents, children, count, instance.num_cores, self._crossover, self._mutation, stream
-            )
+            _breed(elders, parents, children, count, choices, self._crossover, self._mutation, stream)
 
         evolve(counter, random_genomes(instance, population_size_for(instance), rng), next_generation)
 
@@ -44,7 +47,7 @@ def _breed(
     parents: Ints,
     children: Genomes,
     count: int,
-    num_cores: int,
+    choices: CoreChoices,
     crossover: float,
     mutation: float,
     stream: Stream,
@@ -57,10 +60,10 @@ def _breed(
         for job in range(jobs):
             children.cores[child, job] = elders.cores[father if job < cut else mother, job]
             children.priorities[child, job] = elders.priorities[father if jobs + job < cut else mother, job]
-        mutate(children.cores[child], children.priorities[child], num_cores, mutation, stream)
+        mutate(children.cores[child], children.priorities[child], choices, mutation, stream)
 
 
 @functools.cache
 def _compile() -> None:
     nobody = Genomes(np.empty((0, 1), np.int64), np.empty((0, 1)))
-    _breed(nobody, np.empty(0, np.int64), nobody, 0, 1, _RATE, _RATE, new_stream(0))
+    _breed(nobody, np.empty(0, np.int64), nobody, 0, any_of(1), _RATE, _RATE, new_stream(0))

@@ -1,10 +1,14 @@
 """List scheduling: take the jobs in some order, and give each a core by some rule. Nothing is scored."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
+from m3e_env.problem.graph import Graph
 from m3e_env.problem.instance import Instance
+from m3e_env.search.heap import push, remove
 
 _GIVEN, _SHORTEST_FIRST, _LONGEST_FIRST = range(3)
 _EARLIEST_FINISH, _FASTEST, _LEAST_LOADED, _ROUND_ROBIN, _FASTEST_IN_BALANCE = range(5)
@@ -27,6 +31,16 @@ _RULES = {
     "fcfs-round-robin": (_GIVEN, _ROUND_ROBIN),
 }
 HEURISTICS = tuple(_RULES)
+FOR_GROUPS_ONLY = ("ai-mt", "herald")  # they count on cores that never wait, and on any order being valid
+
+
+class Choosing(NamedTuple):
+    """A rule for choosing cores, and what it has done so far. Bandwidth is ignored."""
+
+    rule: int
+    loads: Floats  # when each core's queue ends
+    balanced_load: Floats  # one number, like the next
+    last_core: Ints
 
 
 def heuristic_genomes(instance: Instance) -> tuple[tuple[str, ...], Ints, Floats]:
@@ -39,53 +53,101 @@ def heuristic_genome(instance: Instance, name: str) -> tuple[Ints, Floats]:
     """Each job's core, and its priority in [0, 1), under one of `HEURISTICS`."""
     job_order, core_choice = _RULES[name]
     jobs, num_cores = instance.latency.shape
-    length = instance.latency.min(axis=1)
+    latency = instance.latency
+    if instance.allowed is not None:
+        latency = np.where(instance.allowed, latency, np.inf)
+        latency.flags.writeable = False
+    length = latency.min(axis=1)
     order = np.arange(jobs)
     if job_order != _GIVEN:
         order = np.argsort(length if job_order == _SHORTEST_FIRST else -length, kind="stable")
-    cores = order.argsort() % num_cores if core_choice == _ROUND_ROBIN else np.empty(jobs, np.int64)
-    if core_choice != _ROUND_ROBIN:
-        even_share = float(length.sum()) / num_cores
-        _choose_cores(instance.latency, order, core_choice, even_share, np.zeros(num_cores), cores)
-    return cores, turn_taking_priorities(instance, cores) if name == "ai-mt" else _priorities_of(order)
+    choosing = Choosing(
+        core_choice, np.zeros(num_cores), np.array([length.sum() / num_cores]), np.array([-1])
+    )
+    cores = np.empty(jobs, np.int64)
+    if {"edges", "requests"}.isdisjoint(instance.features):
+        _choose_cores(latency, order, choosing, cores)
+    else:
+        graph, (heap, taken) = instance.graph, np.empty((2, jobs), np.int64)
+        ready, waiting = graph.release[order], np.diff(graph.first_predecessor)
+        _choose_as_ready(latency, graph, order, order.argsort(), ready, waiting, heap, choosing, cores, taken)
+        order = taken if job_order == _GIVEN else order
+    return cores, turn_taking_priorities(instance, cores) if name == "ai-mt" else priorities_of(order)
 
 
 def turn_taking_priorities(instance: Instance, cores: Ints) -> Floats:
     """The order of `ai-mt`, for any valid choice of cores."""
-    return _priorities_of(_hungry_beside_light(instance, cores))
+    return priorities_of(_hungry_beside_light(instance, cores))
 
 
-def _priorities_of(order: Ints) -> Floats:
+def priorities_of(order: Ints) -> Floats:
+    """Priorities in [0, 1) that put the jobs in this order."""
     priorities = np.empty(len(order))
     priorities[order] = (np.arange(len(order)) + 0.5) / len(order)
     return priorities
 
 
 @kernel
-def _choose_cores(
-    latency: Floats, order: Ints, core_choice: int, even_share: float, loads: Floats, cores: Ints
-) -> None:
-    """Fill `cores`. Bandwidth is ignored, and ties go to the lower core."""
-    balanced_load = even_share
+def _choose_cores(latency: Floats, order: Ints, choosing: Choosing, cores: Ints) -> None:
+    """Fill `cores`, for jobs that are all ready at time zero."""
     for job in order:
-        best = 0
-        for core in range(1, len(loads)):
-            if core_choice == _LEAST_LOADED:
-                better = loads[core] < loads[best]
-            else:
-                better = loads[core] + latency[job, core] < loads[best] + latency[job, best]
-            if better:
+        cores[job] = _append(latency[job], 0.0, choosing)
+
+
+@kernel
+def _choose_as_ready(
+    latency: Floats,
+    graph: Graph,
+    order: Ints,
+    turn: Ints,
+    ready: Floats,
+    waiting: Ints,
+    heap: Ints,
+    choosing: Choosing,
+    cores: Ints,
+    taken: Ints,
+) -> None:
+    """Fill `cores` and `taken`, taking the jobs as they become `ready`, and by their `turn` in `order`.
+
+    `ready` and the heap go by turns, so that those break ties.
+    """
+    size = 0
+    for job in range(len(order)):
+        if waiting[job] == 0:
+            size = push(heap, size, ready, turn[job])
+    for place in range(len(order)):
+        job = taken[place] = order[heap[0]]
+        size = remove(heap, size, ready, np.int64(0))
+        cores[job] = _append(latency[job], ready[turn[job]], choosing)
+        for successor in graph.successors[graph.first_successor[job] : graph.first_successor[job + 1]]:
+            ready[turn[successor]] = max(ready[turn[successor]], choosing.loads[cores[job]])
+            waiting[successor] -= 1
+            if waiting[successor] == 0:
+                size = push(heap, size, ready, turn[successor])
+
+
+@kernel
+def _append(latency: Floats, ready: float, choosing: Choosing) -> int:
+    """Give a core the job that has this row of latencies. Ties go to the lower core."""
+    rule, loads, balanced_load, last_core = choosing
+    best, least = 0, np.inf
+    for core in range(len(loads)):
+        if rule == _ROUND_ROBIN:
+            key = float((core - last_core[0] - 1) % len(loads))
+        else:
+            key = loads[core] if rule == _LEAST_LOADED else max(loads[core], ready) + latency[core]
+        if key < least and latency[core] < np.inf:
+            best, least = core, key
+    if rule in (_FASTEST, _FASTEST_IN_BALANCE):
+        balanced_load[0] = max(balanced_load[0], least)
+        limit = np.inf if rule == _FASTEST else balanced_load[0]
+        for core in range(len(loads)):
+            saving = latency[best] - latency[core]
+            preferred = saving > 0 or (saving == 0 and loads[core] < loads[best])
+            if preferred and loads[core] + latency[core] <= limit:
                 best = core
-        if core_choice in (_FASTEST, _FASTEST_IN_BALANCE):
-            balanced_load = max(balanced_load, loads[best] + latency[job, best])
-            limit = np.inf if core_choice == _FASTEST else balanced_load
-            for core in range(len(loads)):
-                saving = latency[job, best] - latency[job, core]
-                preferred = saving > 0 or (saving == 0 and loads[core] < loads[best])
-                if preferred and loads[core] + latency[job, core] <= limit:
-                    best = core
-        cores[job] = best
-        loads[best] += latency[job, best]
+    loads[best], last_core[0] = max(loads[best], ready) + latency[best], best
+    return best
 
 
 def _hungry_beside_light(instance: Instance, cores: Ints) -> Ints:

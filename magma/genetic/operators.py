@@ -6,6 +6,7 @@ from typing import NamedTuple
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below, uniform
+from magma.genetic.core_choices import CoreChoices, draw_core
 from magma.genetic.generation import Genomes
 
 
@@ -24,7 +25,7 @@ def breed(
     parents: Ints,
     children: Genomes,
     count: int,
-    num_cores: int,
+    choices: CoreChoices,
     rates: Rates,
     stream: Stream,
 ) -> None:
@@ -39,8 +40,8 @@ def breed(
         if uniform(stream) < rates.crossover_rg:
             crossover_rg(cores, priorities, her_cores, her_priorities, stream)
         if uniform(stream) < rates.crossover_accel:
-            crossover_accel(cores, priorities, her_cores, her_priorities, num_cores, stream)
-        mutate(cores, priorities, num_cores, rates.mutation, stream)
+            crossover_accel(cores, priorities, her_cores, her_priorities, choices, stream)
+        mutate(cores, priorities, choices, rates.mutation, stream)
 
 
 @kernel
@@ -75,19 +76,24 @@ def crossover_rg(
 
 @kernel
 def crossover_accel(
-    cores: Ints, priorities: Floats, her_cores: Ints, her_priorities: Floats, num_cores: int, stream: Stream
+    cores: Ints,
+    priorities: Floats,
+    her_cores: Ints,
+    her_priorities: Floats,
+    choices: CoreChoices,
+    stream: Stream,
 ) -> None:
     """One core takes the mother's jobs and their order. The jobs that it had go to random cores."""
-    core = below(stream, num_cores)
+    core = below(stream, choices.listed.shape[1])
     for job in range(len(cores)):
         if her_cores[job] == core:
             cores[job], priorities[job] = core, her_priorities[job]
         elif cores[job] == core:
-            cores[job] = below(stream, num_cores)
+            cores[job] = draw_core(choices, job, stream)
 
 
 @kernel
-def mutate(cores: Ints, priorities: Floats, num_cores: int, rate: float, stream: Stream) -> None:
+def mutate(cores: Ints, priorities: Floats, choices: CoreChoices, rate: float, stream: Stream) -> None:
     """Redraw each gene with chance `rate`. The gaps between them are geometric, so only those are drawn."""
     if rate == 0.0:
         return
@@ -100,7 +106,7 @@ def mutate(cores: Ints, priorities: Floats, num_cores: int, rate: float, stream:
             return
         gene += int(gap)
         if gene < jobs:
-            cores[gene] = below(stream, num_cores)
+            cores[gene] = draw_core(choices, gene, stream)
         else:
             priorities[gene - jobs] = uniform(stream)
         gene += 1

@@ -10,6 +10,9 @@ from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_SEED, whole_number
 from m3e_env.base.random_stream import new_stream
 from m3e_env.files.storage import PathLike
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
+from magma.genetic.core_choices import any_of, core_choices
 from magma.genetic.evolution import checked_rate, evolve, population_size_for
 from magma.genetic.generation import Genomes, random_genomes
 from magma.genetic.operators import Rates, breed
@@ -22,11 +25,21 @@ _DEFAULT = Rates()
 class Magma(Solver):
     """The genetic algorithm of Kao and Krishna. Each operator takes its rate, or False to switch it off.
 
-    After a search, `population` holds its last parents. `warm_start` takes those, or their saved file.
+    After a search, `population` holds its last parents.
+
+    Args:
+        crossover_gen: The chance that a child takes one kind of gene, on one side of a cut, from its mother.
+        crossover_rg: The chance that it takes both kinds of gene of a range of jobs.
+        crossover_accel: The chance that it takes one core's jobs and their order.
+        mutation: The chance that a gene is drawn again.
+        population_size: The individuals of a generation. By default the number of jobs, from 10 to 100.
+        warm_start: An earlier search's `population`, or its saved file, to start from.
     """
 
     name = "magma"
     reads_tables = False  # unless warm started
+    objectives = tuple(OBJECTIVES)
+    supported_features = FEATURES
 
     def __init__(
         self,
@@ -55,10 +68,10 @@ class Magma(Solver):
             _compile_warm_start()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        stream = new_stream(int(rng.integers(MAX_SEED)))
+        stream, choices = new_stream(int(rng.integers(MAX_SEED))), core_choices(instance)
 
         def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
-            breed(elders, parents, children, count, instance.num_cores, self._rates, stream)
+            breed(elders, parents, children, count, choices, self._rates, stream)
 
         size = population_size_for(instance, self._size)
         if self._saved is None:
@@ -71,7 +84,7 @@ class Magma(Solver):
 @functools.cache
 def _compile() -> None:
     nobody = Genomes(np.empty((0, 1), np.int64), np.empty((0, 1)))
-    breed(nobody, np.empty(0, np.int64), nobody, 0, 1, _DEFAULT, new_stream(0))
+    breed(nobody, np.empty(0, np.int64), nobody, 0, any_of(1), _DEFAULT, new_stream(0))
 
 
 @functools.cache

@@ -25,6 +25,9 @@ def inherit(saved: Population, instance: Instance, count: int, rng: np.random.Ge
     donors = nearest[np.arange(instance.num_jobs), rng.integers(reach, size=(count, instance.num_jobs))]
     parents = np.arange(count)[:, None] % len(saved.cores)
     cores = saved.cores[parents, donors]
+    if instance.allowed is not None:
+        permitted = instance.allowed[np.arange(instance.num_jobs), cores]
+        cores = np.ascontiguousarray(np.where(permitted, cores, instance.times_alone().argmin(axis=1)))
     longest_first = np.argsort(-instance.latency.min(axis=1), kind="stable")
     _spread(instance.latency, longest_first, _next_twins(instance), np.empty(instance.num_cores), cores)
     return Genomes(cores, saved.priorities[parents, donors])
@@ -46,8 +49,9 @@ def _cost_profiles(instance: Instance) -> Floats:
 
 
 def _next_twins(instance: Instance) -> Ints:
-    """Each core's successor in a ring of the cores on which every job costs the same."""
-    tables = [table for table in (instance.latency, instance.demand, instance.energy) if table is not None]
+    """Each core's successor in a ring of the cores that take the same jobs, at the same costs."""
+    every_table = instance.latency, instance.demand, instance.energy, instance.allowed
+    tables = [table for table in every_table if table is not None]
     twins: dict[bytes, list[int]] = {}
     for core in range(instance.num_cores):
         twins.setdefault(b"".join(table[:, core].tobytes() for table in tables), []).append(core)

@@ -8,6 +8,7 @@ from benchmarks.reference import load_cases, score_solver
 from m3e_env import InputError, Instance, SampleCounter
 from m3e_env.base.random_stream import new_stream
 from magma import Magma
+from magma.genetic.core_choices import any_of
 from magma.genetic.evolution import evolve, population_size_for
 from magma.genetic.generation import Genomes, random_genomes
 from magma.genetic.operators import Rates, breed
@@ -24,7 +25,7 @@ COUPLE = Genomes(
 
 def children_of(rates, count=4000, elders=COUPLE):
     children = Genomes(np.empty((count, JOBS), np.int64), np.empty((count, JOBS)))
-    breed(elders, np.arange(2), children, count, CORES, rates, new_stream(1))
+    breed(elders, np.arange(2), children, count, any_of(CORES), rates, new_stream(1))
     return children
 
 
