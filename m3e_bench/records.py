@@ -8,6 +8,7 @@ from typing import Any, Literal
 from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance
+from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.objectives import Objective, objective_named
 from m3e_env.search.counter import Improvement
 
@@ -17,17 +18,37 @@ Status = Literal["ok", "failed", "timeout"]
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """An instance with a name that is unique in its run. The runner fills in a missing `bound`."""
+    """An instance with a name that is unique in its run. The runner fills in a missing `bound`.
+
+    Attributes:
+        name: What results call it.
+        instance: The problem to solve.
+        suite: The suite that it is from, if any.
+        split: That suite's split.
+        labels: What reports group it by: `workload`, `platform`, `bandwidth` and `jobs`. `cores`, `pes`
+            and `buffer_kb` describe the chip.
+        bound: A proven lower bound on `objective`, in that objective's unit.
+        bound_method: How it was proven, as `bound_of` names it.
+        best_known: The best value of `objective` on record.
+        objective: What `bound` and `best_known` are of.
+        under_traffic: The same jobs under the `traffic` cost model. Results give each mapping's time on it.
+    """
 
     name: str
     instance: Instance
     _: KW_ONLY
     suite: str = ""
     split: str = ""
-    labels: dict[str, Scalar] = field(default_factory=dict)  # workload, platform, bandwidth, jobs, ...
-    bound: float | None = None  # on the makespan, in cycles
-    bound_method: str = ""  # as `bound_of` names it
-    best_known: float | None = None  # makespan, in cycles
+    labels: dict[str, Scalar] = field(default_factory=dict)
+    bound: float | None = None
+    bound_method: str = ""
+    best_known: float | None = None
+    objective: str = "makespan"
+    under_traffic: Instance | None = None
+
+    @property
+    def has_deadlines(self) -> bool:
+        return any(request.deadline is not None for request in self.instance.requests)
 
 
 @dataclass(frozen=True)
@@ -83,6 +104,13 @@ class Row:
     proven_optimal: bool = False
     details: dict[str, Scalar] = field(default_factory=dict)  # the solver's own, such as a policy's window
     error: str = ""
+    not_before: list[float] | None = field(default=None, repr=False)  # the mapping's, in cycles
+    online: bool = False  # its solver never saw the future; any other is clairvoyant
+
+    @property
+    def mapping(self) -> Mapping:
+        """The best mapping of the search."""
+        return Mapping(self.queues, self.not_before)
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +135,11 @@ class Run:
     def goal(self) -> Objective:
         """The objective's record: its unit, whether it has a bound, and how two values compare."""
         return objective_named(self.objective)
+
+    @property
+    def has_requests(self) -> bool:
+        """Whether its results are told by requests and tenants, and not only by the makespan."""
+        return self.goal.of_requests or any("requests" in case.instance.features for case in self.cases)
 
     def budget(self, method: Method) -> tuple[int | None, float | None]:
         """The samples and seconds that each of a method's searches was allowed."""

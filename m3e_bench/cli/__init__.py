@@ -1,5 +1,6 @@
 """The `m3e` command. Its modules import the rest of the project only once a command runs."""
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -34,6 +35,8 @@ app.command()(models)
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command, and exit: 0 if all went well, 1 on a failure, 2 on bad input, 130 on Ctrl-C."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that its encoding lacks must not end the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         status = app(args=arguments or ["--help"], prog_name="m3e", standalone_mode=False)

@@ -11,11 +11,15 @@ from typer import Exit, Option
 from m3e_bench.cli.options import (
     CostModelOption,
     CostsOption,
+    DurationOption,
     GroupSizeOption,
     JsonOption,
+    MissingCostsOption,
     ObjectiveOption,
     OverwriteOption,
     RayOption,
+    ScenarioOption,
+    SharingOption,
     TimeoutOption,
     UpdateOption,
     WorkersOption,
@@ -40,9 +44,12 @@ _Platforms = Annotated[
 _Bandwidths = Annotated[
     str | None, _flag("GB/S", "Memory bandwidth, in GB/s. A comma list compares them.", "the platform's")
 ]
-_Instances = Annotated[int | None, _flag("GROUPS", "Groups of jobs to draw, with seeds from 0 up.", "1")]
+_Instances = Annotated[
+    int | None, _flag("COUNT", "Groups of jobs, or a scenario's arrivals, to draw with seeds from 0 up.", "1")
+]
 _Suite = Annotated[
-    str | None, _flag("NAME", "quick, paper, hard, or your own TOML file or folder of workloads.", "none")
+    str | None,
+    _flag("NAME", "quick, paper, hard, realtime, graphs, or your own TOML file or folder.", "none"),
 ]
 _Split = Annotated[str | None, _flag("NAME", "A built-in suite's split, such as validation.", "test")]
 _Every = Annotated[int, Option(metavar="N", help="Run only every N-th instance.")]
@@ -53,7 +60,7 @@ _Solvers = Annotated[
         "METHODS",
         "A comma list of [LABEL=]NAME[:OPTION=VALUE...]. A name is a solver, nevergrad:Name or file.py:name. "
         "The options samples and seconds set that method's own budget.",
-        "fcfs,lpt,magma,magma-plus, or the suite's",
+        "fcfs,lpt,magma,magma-plus; online rules and magma-plus in a scenario; or the suite's",
     ),
 ]
 _Policies = Annotated[
@@ -66,7 +73,12 @@ _Policies = Annotated[
     ),
 ]
 _Samples = Annotated[
-    int | None, _flag("MAPPINGS", "Mappings that each search may score.", "10000; no limit with --seconds")
+    int | None,
+    _flag(
+        "MAPPINGS",
+        "Mappings that each search may score.",
+        "10000, or fewer in a large scenario; no limit with --seconds",
+    ),
 ]
 _Seconds = Annotated[float | None, _flag("S", "Seconds that each search may take.", "no limit")]
 _PolicySamples = Annotated[
@@ -81,12 +93,16 @@ _Out = Annotated[
 
 def evaluate(
     workload: WorkloadOption = None,
+    scenario: ScenarioOption = None,
+    duration: DurationOption = None,
     platform: _Platforms = None,
     bandwidth: _Bandwidths = None,
     cost_model: CostModelOption = None,
+    sharing: SharingOption = None,
     group_size: GroupSizeOption = None,
     instances: _Instances = None,
     costs: CostsOption = None,
+    allow_missing_costs: MissingCostsOption = False,
     suite: _Suite = None,
     split: _Split = None,
     every: _Every = 1,
@@ -97,7 +113,7 @@ def evaluate(
     seconds: _Seconds = None,
     policy_samples: _PolicySamples = None,
     seeds: _Seeds = None,
-    objective: ObjectiveOption = "makespan",
+    objective: ObjectiveOption = None,
     workers: WorkersOption = None,
     timeout: TimeoutOption = None,
     ray: RayOption = None,
@@ -118,14 +134,20 @@ def evaluate(
         workload=None if workload is None else comma_list(workload),
         platform=None if platform is None else comma_list(platform),
         bandwidth=None if bandwidth is None else comma_list(bandwidth),
+        scenario=scenario,
+        duration=duration,
         cost_model=cost_model,
+        sharing=sharing,
         group_size=group_size,
         instances=instances,
         costs=costs,
+        allow_missing_costs=allow_missing_costs or None,
         suite=suite,
         split=split,
     ).load()
     cases, notes = subset(chosen.cases, every, limit)
+    if objective is None:
+        objective = chosen.objective or "makespan"
     if samples is None and seconds is None:
         samples = chosen.samples
     names = chosen.solvers if solvers is None else _items(solvers)
@@ -154,7 +176,10 @@ def evaluate(
         print(json.dumps(document, allow_nan=False), flush=True)
     else:
         print(summary_text(run), flush=True)
-    print(f"Wrote results.csv, report.html and the mappings in {printable(str(out))}", file=sys.stderr)
+    written = "results.csv, requests.csv" if run.has_requests else "results.csv"
+    print(
+        f"Wrote {written}, trace.json, report.html and the mappings in {printable(str(out))}", file=sys.stderr
+    )
     _exit_on_failures(run)
 
 

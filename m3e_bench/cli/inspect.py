@@ -82,7 +82,7 @@ def inspect(
     as_json: JsonOption = False,
 ) -> None:
     """Show each job's latency and bandwidth demand on each type of core."""
-    from m3e_bench.evaluation.cases import one_instance
+    from m3e_bench.evaluation.cases import Selection
     from m3e_env.base.errors import InputError, notify
     from m3e_env.costs.measured import write_costs
     from m3e_env.problem.platform_file import resolve_platform
@@ -91,7 +91,18 @@ def inspect(
         raise InputError(f"{template}: already exists; choose another name, or pass --overwrite")
     chip = resolve_platform(platform, bandwidth)
     names = None if workload is None else comma_list(workload)
-    instance = one_instance(names, chip, cost_model, group_size, seed, costs)
+    instance = (
+        Selection(
+            workload=names,
+            platform=[platform],
+            bandwidth=None if bandwidth is None else [str(bandwidth)],
+            cost_model=cost_model,
+            group_size=group_size,
+            costs=costs,
+        )
+        .one_case(seed)
+        .instance
+    )
     if template is not None:
         write_costs(template, instance, chip)
         notify(f"wrote {printable(str(template))}; put in your measurements and pass it as --costs")

@@ -14,6 +14,31 @@ WorkloadOption = Annotated[
         show_default="mix",
     ),
 ]
+ScenarioOption = Annotated[
+    str | None,
+    Option(
+        metavar="SPEC",
+        help="Requests in place of a workload: a TOML or XRBench file, a built-in scenario (glasses, "
+        "serving, assistant), or models, as in resnet50,bert or mobilenet_v2:rate=60,vit:rate=30.",
+        show_default="none",
+    ),
+]
+DurationOption = Annotated[
+    str | None,
+    Option(
+        metavar="TIME",
+        help="For how long a scenario's requests arrive: seconds, or as in 500ms.",
+        show_default="the scenario's, or 1 s",
+    ),
+]
+SharingOption = Annotated[
+    str | None,
+    Option(
+        metavar="RULE",
+        help="How running jobs share a short bandwidth: proportional or fair.",
+        show_default="fair in a scenario, else proportional",
+    ),
+]
 PlatformOption = Annotated[str, Option(metavar="NAME", help="A preset, S1 to S6, or a TOML file.")]
 BandwidthOption = Annotated[
     float | None,
@@ -24,7 +49,7 @@ CostModelOption = Annotated[
     Option(
         metavar="NAME",
         help="maestro, traffic or traffic-v2 (recommended).",
-        show_default="maestro on presets, else traffic",
+        show_default="traffic-v2 in a scenario, else maestro on presets, else traffic",
     ),
 ]
 GroupSizeOption = Annotated[
@@ -35,7 +60,9 @@ GroupSizeOption = Annotated[
         show_default="100 for a task; every layer of a model or file",
     ),
 ]
-GroupSeedOption = Annotated[int, Option(metavar="NUMBER", help="Which group of jobs to draw.")]
+GroupSeedOption = Annotated[
+    int, Option(metavar="NUMBER", help="Which group of jobs, or which arrivals, to draw.")
+]
 CostsOption = Annotated[
     Path | None,
     Option(
@@ -44,8 +71,21 @@ CostsOption = Annotated[
         show_default="none",
     ),
 ]
+MissingCostsOption = Annotated[
+    bool,
+    Option(
+        "--allow-missing-costs",
+        help="In --costs, a job with no row for a core type can't run there.",
+        show_default="off",
+    ),
+]
 ObjectiveOption = Annotated[
-    str, Option(metavar="NAME", help="makespan (cycles), energy (joules) or edp (joule-seconds).")
+    str | None,
+    Option(
+        metavar="NAME",
+        help="makespan (cycles), energy (joules), edp (joule-seconds), misses (a share) or antt (a ratio).",
+        show_default="misses with deadlines, antt with requests, else makespan",
+    ),
 ]
 OutOption = Annotated[Path, Option(metavar="FOLDER", help="Where to write the results.")]
 WorkersOption = Annotated[

@@ -1,19 +1,24 @@
 """The instances that a command's flags describe."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from m3e_bench.evaluation.scenarios import default_methods, scenario_cases
 from m3e_bench.records import Case
 from m3e_bench.suites import Suite, load_suite
-from m3e_bench.suites.frozen import labels_of
-from m3e_bench.suites.own import grid_cases
-from m3e_env import InputError, Instance, Platform
+from m3e_bench.suites.frozen import chip_labels, labels_of
+from m3e_bench.suites.own import grid_cases, named_platforms
+from m3e_env import InputError, Instance, read_scenario
 from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.costs.measured import read_costs
+from m3e_env.problem.objectives import default_objective
 from m3e_env.problem.platform_file import resolve_platform
 from m3e_env.search.solver import DEFAULT_SAMPLES
+from m3e_env.workloads import TASKS
+from m3e_env.workloads.zoo.catalogue import find_name
 
 _SOLVERS = ("fcfs", "lpt", "magma", "magma-plus")
 _WORKLOAD, _PLATFORM = "mix", "S2"
@@ -24,24 +29,86 @@ _MOST_KINDS = 12
 class Selection:
     """The flags that choose instances. None stands for one that was left out."""
 
-    workload: Sequence[str] | None
-    platform: Sequence[str] | None
-    bandwidth: Sequence[str] | None
-    cost_model: str | None
-    group_size: int | None
-    instances: int | None
-    costs: Path | None
-    suite: str | None
-    split: str | None
+    workload: Sequence[str] | None = None
+    scenario: str | None = None
+    duration: str | None = None
+    platform: Sequence[str] | None = None
+    bandwidth: Sequence[str] | None = None
+    cost_model: str | None = None
+    sharing: str | None = None
+    group_size: int | None = None
+    instances: int | None = None
+    costs: Path | None = None
+    allow_missing_costs: bool | None = None
+    suite: str | None = None
+    split: str | None = None
 
     def load(self) -> Suite:
-        """The cases, with the solvers, samples and seeds to use if no flag names others."""
-        for name in ("workload", "platform", "bandwidth"):
-            if getattr(self, name) == []:
+        """The cases, with the objective, solvers, samples and seeds to use if no flag names others."""
+        self._check()
+        chosen = self._chosen()
+        cases = [_with_sharing(case, self.sharing) for case in chosen.cases]
+        if self.scenario is None and any(map(_needs_second_opinion, cases)):
+            twins = dataclasses.replace(self, cost_model="traffic")._chosen().cases
+            cases = [
+                dataclasses.replace(case, under_traffic=_with_sharing(twin, self.sharing).instance)
+                if _needs_second_opinion(case)
+                else case
+                for case, twin in zip(cases, twins, strict=True)
+            ]
+        return dataclasses.replace(chosen, cases=cases, objective=chosen.objective or self._objective(cases))
+
+    def one_case(self, seed: int) -> Case:
+        """For the commands that take a single instance: the one that `seed` draws."""
+        self._check()
+        chip = resolve_platform((self.platform or [_PLATFORM])[0], next(iter(self._bandwidths() or ()), None))
+        if self.scenario is not None:
+            scenario, sharing = read_scenario(self.scenario, duration=self.duration), self.sharing or "fair"
+            instance = scenario.instance(chip, cost_model=self.cost_model, sharing=sharing, seed=seed)
+            return Case(instance.name, instance)
+        if self.costs is not None:
+            if seed:
+                raise InputError("--costs gives the jobs, so leave out --seed")
+            instance = read_costs(self.costs, chip, allow_missing=bool(self.allow_missing_costs))
+            return _with_sharing(Case(instance.name, instance), self.sharing)
+        names = list(self.workload or [_WORKLOAD])
+        build = functools.partial(
+            Instance.build,
+            names,
+            chip,
+            group_size=self.group_size,
+            seed=seed,
+            sharing=self.sharing or "proportional",
+        )
+        instance = build(cost_model=self.cost_model)
+        case = Case(instance.name, instance, labels={"workload": "+".join(names)})
+        if _needs_second_opinion(case):
+            return dataclasses.replace(case, under_traffic=build(cost_model="traffic"))
+        return case
+
+    def _check(self) -> None:
+        for name in ("workload", "scenario", "platform", "bandwidth"):
+            if getattr(self, name) in ([], ""):
                 raise InputError(f"--{name} is empty; give it a value, or leave it out")
-        bandwidths = None if self.bandwidth is None else [_bandwidth(text) for text in self.bandwidth]
         if self.suite is not None:
-            self._refuse("--suite gives the jobs", "workload", "costs")
+            self._refuse("--suite gives the jobs", "workload", "scenario", "costs")
+        else:
+            self._refuse("there is no --suite", "split")
+        if self.scenario is not None:
+            self._refuse("--scenario gives the jobs", "workload", "costs", "group_size")
+        else:
+            self._refuse("there is no --scenario", "duration")
+        if self.costs is not None:
+            self._refuse("--costs gives the jobs", "workload", "cost_model", "group_size", "instances")
+        else:
+            self._refuse("there is no --costs", "allow_missing_costs")
+
+    def _bandwidths(self) -> list[float] | None:
+        return None if self.bandwidth is None else [_bandwidth(text) for text in self.bandwidth]
+
+    def _chosen(self) -> Suite:
+        bandwidths = self._bandwidths()
+        if self.suite is not None:
             return load_suite(
                 self.suite,
                 "test" if self.split is None else self.split,
@@ -51,14 +118,30 @@ class Selection:
                 group_size=self.group_size,
                 instances=self.instances,
             )
-        self._refuse("there is no --suite", "split")
         platforms = self.platform or [_PLATFORM]
-        if self.costs is not None:
-            self._refuse("--costs gives the jobs", "workload", "cost_model", "group_size", "instances")
-            cases = _measured_cases(self.costs, platforms, bandwidths)
+        if self.scenario is not None:
+            cases = scenario_cases(
+                read_scenario(self.scenario, duration=self.duration),
+                platforms,
+                bandwidths,
+                cost_model=self.cost_model,
+                sharing=self.sharing or "fair",
+                instances=1 if self.instances is None else self.instances,
+            )
+        elif self.costs is not None:
+            cases = _measured_cases(self.costs, platforms, bandwidths, bool(self.allow_missing_costs))
         else:
             cases = self._built_cases(platforms, bandwidths)
+        if self.scenario is not None or "requests" in cases[0].instance.features:
+            return Suite("", "", cases, *default_methods(cases), (0,))
         return Suite("", "", cases, _SOLVERS, DEFAULT_SAMPLES, (0,))
+
+    def _objective(self, cases: Sequence[Case]) -> str:
+        """A scenario of one request is still a question of latency."""
+        wanted = {default_objective(case.instance) for case in cases}
+        if "misses" in wanted:
+            return "misses"
+        return "antt" if "antt" in wanted or self.scenario is not None else "makespan"
 
     def _built_cases(self, platforms: Sequence[str], bandwidths: list[float] | None) -> list[Case]:
         instances = 1 if self.instances is None else self.instances
@@ -72,25 +155,6 @@ class Selection:
         for name in names:
             if getattr(self, name) is not None:
                 raise InputError(f"{reason}, so leave out --{name.replace('_', '-')}")
-
-
-def one_instance(
-    workload: Sequence[str] | None,
-    platform: Platform,
-    cost_model: str | None,
-    group_size: int | None,
-    seed: int,
-    costs: Path | None,
-) -> Instance:
-    """For the commands that take a single instance."""
-    if costs is None:
-        spec = [_WORKLOAD] if workload is None else list(workload)
-        return Instance.build(spec, platform, cost_model=cost_model, group_size=group_size, seed=seed)
-    if (workload, cost_model, group_size, seed) != (None, None, None, 0):
-        raise InputError(
-            "--costs gives the jobs, so leave out --workload, --cost-model, --group-size and --seed"
-        )
-    return read_costs(costs, platform)
 
 
 def subset(cases: Sequence[Case], every: int, limit: int | None) -> tuple[Sequence[Case], list[str]]:
@@ -122,12 +186,28 @@ def _bandwidth(text: str) -> float:
     return positive_number("--bandwidth (GB/s)", value)
 
 
-def _measured_cases(path: Path, platforms: Sequence[str], bandwidths: list[float] | None) -> list[Case]:
+def _with_sharing(case: Case, sharing: str | None) -> Case:
+    """A suite's bound and best known value are those of its own rule."""
+    if sharing in (None, case.instance.sharing):
+        return case
+    instance = dataclasses.replace(case.instance, sharing=sharing or "")
+    return dataclasses.replace(case, instance=instance, bound=None, bound_method="", best_known=None)
+
+
+def _needs_second_opinion(case: Case) -> bool:
+    """`maestro` suits the paper's tasks, and can be far from the truth on a user's own models."""
+    is_task = find_name(str(case.labels.get("workload", "")), TASKS) is not None
+    return case.instance.cost_model == "maestro" and not case.split and not is_task
+
+
+def _measured_cases(
+    path: Path, platforms: Sequence[str], bandwidths: list[float] | None, allow_missing: bool
+) -> list[Case]:
     cases = []
-    for chip in map(resolve_platform, platforms):
-        measured = read_costs(path, chip)
+    for name, chip in named_platforms(platforms):
+        measured = read_costs(path, chip, allow_missing=allow_missing)
         for bandwidth in dict.fromkeys(bandwidths or [chip.bandwidth]):
             instance = dataclasses.replace(measured, bytes_per_cycle=bandwidth / chip.clock_ghz)
-            name = f"{instance.name} {chip.name} {bandwidth:g} GB/s"
-            cases.append(Case(name, instance, labels=labels_of(instance.name, chip.name, instance)))
+            labels = labels_of(instance.name, name, instance) | chip_labels(chip)
+            cases.append(Case(f"{instance.name} {name} {bandwidth:g} GB/s", instance, labels=labels))
     return cases

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from m3e_bench.measures import measurer
 from m3e_bench.records import Case, Row, Run
 from m3e_bench.report import write_report
-from m3e_env import Mapping, Schedule, simulate
+from m3e_bench.report.grid import Grid
+from m3e_env import Schedule, simulate
 from m3e_env.analysis import write_jobs_csv
 from m3e_env.plots import gantt_figure, save_figure
 
@@ -17,21 +19,24 @@ class Best(NamedTuple):
     row: Row
 
     def schedule(self) -> Schedule:
-        return simulate(self.case.instance, Mapping(self.row.queues))
+        return simulate(self.case.instance, self.row.mapping)
 
 
 def best_of_each_case(run: Run) -> list[Best]:
-    """In the order of the cases, less those with no result. A tie goes to the method named first."""
-    best = {row.case: row for row in _worst_first(run.rows)}
+    """In the order of the cases, less those with no result. A clairvoyant reference is never best."""
+    grid = Grid(run)
+    references = {searches.label for searches in grid.methods if grid.is_clairvoyant_reference(searches)}
+    best = {row.case: row for row in _worst_first(run) if row.method not in references}
     return [Best(case, best[case.name]) for case in run.cases if case.name in best]
 
 
 def write_files(run: Run, folder: Path) -> None:
+    instances = {case.name: case.instance for case in run.cases}
     case_names = file_names(case.name for case in run.cases)
     method_names = file_names(method.label for method in run.methods)
-    for row in {(row.case, row.method): row for row in _worst_first(run.rows)}.values():
+    for row in {(row.case, row.method): row for row in _worst_first(run)}.values():
         path = folder / "mappings" / case_names[row.case] / f"{method_names[row.method]}.json"
-        Mapping(row.queues).save(path)
+        row.mapping.save(path, instances[row.case])
     for best in best_of_each_case(run)[:1]:
         schedule = best.schedule()
         save_figure(gantt_figure(schedule, f"{best.row.method} on {best.case.name}"), folder / "gantt.png")
@@ -54,5 +59,12 @@ def file_names(labels: Iterable[str]) -> dict[str, str]:
     return names
 
 
-def _worst_first(rows: Iterable[Row]) -> list[Row]:
-    return sorted((row for row in rows if row.status == "ok"), key=lambda row: row.value or 0.0)[::-1]
+def _worst_first(run: Run) -> list[Row]:
+    """A tie goes to the lower ANTT if there are requests, and then to the method named first."""
+    measures_of, has_requests = measurer(run), run.has_requests
+
+    def merit(row: Row) -> tuple[float, float]:
+        measures = measures_of(row) if has_requests else None
+        return row.value or 0.0, measures.answers.antt if measures and measures.answers else 0.0
+
+    return sorted((row for row in run.rows if row.status == "ok"), key=merit)[::-1]

@@ -6,74 +6,85 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
+from m3e_bench.evaluation.explanation import MOST_LINES, explanation_text, table_text
 from m3e_bench.evaluation.files import Best, best_of_each_case
 from m3e_bench.gaps import proven_bounds
+from m3e_bench.measures import measurer
 from m3e_bench.plain_text import format_table, printable
 from m3e_bench.records import Case, Row, Run
-from m3e_bench.report.designs import compare_designs
-from m3e_bench.report.grid import Grid
-from m3e_bench.report.result_tables import designs_table, ranking_table
-from m3e_bench.report.statistics import standings
+from m3e_bench.report.contents import Contents
+from m3e_bench.report.energy import mean_of
+from m3e_bench.report.statistics import decision_seconds
 from m3e_bench.report.table import ReportTable
-from m3e_bench.report.text import NOTHING, counted, duration, is_time, number, percent
+from m3e_bench.report.text import NOTHING, counted, duration, is_time, joules, number, percent
 from m3e_bench.runner.results_table import result_records
-from m3e_env import Schedule
 from m3e_env.analysis import explain
 
-_MOST_LINES = 16  # of cores, tenants or instances; the files hold them all
+_DATA_TABLES = ("ranking", "designs", "chips", "design_tenants", "answers", "tenants", "energy")
+_TRAFFIC_NOTE = (
+    "Under traffic is the same mapping's time with --cost-model traffic, which counts every byte moved. "
+    "maestro counts one buffer fill, so it can be far too fast for a model that is short of bandwidth."
+)
 
 
 def summary_text(run: Run) -> str:
-    best = best_of_each_case(run)
-    if len(run.cases) == 1:
-        parts = [_one_case(run, run.cases[0])]
+    contents, best = Contents(run), best_of_each_case(run)
+    tables = contents.main_tables
+    parts = []
+    if contents.leads_with_designs:
+        parts += [table_text(tables["chips"]), table_text(tables["designs"])]
+    if run.has_requests:
+        parts += _request_parts(contents)
+    elif len(run.cases) == 1:
+        parts.append(_one_case(run, run.cases[0]))
         parts += [
             f"Best mapping, by {printable(b.row.method)}: {explanation_text(b.schedule())}" for b in best
         ]
     else:
-        parts = [_table_text(table) for table in _tables(run)]
-        if 0 < len(best) <= _MOST_LINES:
+        parts += [table_text(tables[name]) for name in ("ranking", "energy") if name in tables]
+        if 0 < len(best) <= MOST_LINES:
             parts.append(_limits(best))
+    if contents.comparisons and not contents.leads_with_designs:
+        parts.append(table_text(tables["designs"]))
+    if any(case.under_traffic for case in run.cases):
+        parts.append(_TRAFFIC_NOTE)
     return "\n\n".join([*parts, *map(printable, run.notes)])
 
 
 def summary_data(run: Run) -> dict[str, Any]:
-    tables = {table.name: table.records for table in _tables(run)}
+    tables = Contents(run).main_tables
     best = [
         {"instance": each.case.name, "solver": each.row.method, "seed": each.row.seed}
-        | {"queues": each.row.queues, **dataclasses.asdict(explain(each.schedule()))}
+        | {"queues": each.row.queues, "not_before": each.row.not_before}
+        | dataclasses.asdict(explain(each.schedule()))
         for each in best_of_each_case(run)
     ]
     return {
         "results": result_records(run),
-        "ranking": [_finite(record) for record in tables["ranking"]],
-        "designs": tables.get("designs", []),
+        **{name: list(map(_finite, tables[name].records)) if name in tables else [] for name in _DATA_TABLES},
         "best": best,
         "notes": run.notes,
     }
 
 
-def explanation_text(schedule: Schedule) -> str:
-    """The time, the limit, each core's use and each tenant's finish."""
-    instance, found = schedule.instance, explain(schedule)
-    shares = zip(
-        instance.core_names, schedule.mapping.queues, found.utilisation, found.stall_share, strict=True
-    )
-    cores = [
-        [name, f"{len(jobs):,}", f"{busy:.1%}", f"{stalled:.1%}"] for name, jobs, busy, stalled in shares
-    ]
-    tenants = [
-        [name, number(cycles), duration(instance.to_seconds(cycles), 4)]
-        for name, cycles in sorted(found.tenant_finish.items(), key=lambda tenant: -tenant[1])
-    ]
-    return "\n\n".join(
-        [
-            f"{number(found.makespan)} cycles, {duration(found.seconds, 4)}\n"
-            f"The limit is {found.limit}: {printable(found.reason)}.",
-            _short_table(["Core", "Jobs", "Busy", "Stalled"], cores, "<>>>"),
-            _short_table(["Tenant", "Finish (cycles)", "Finish"], tenants, "<>>"),
+def _request_parts(contents: Contents) -> list[str]:
+    """Misses first, then each tenant under the leading method, then what deciding and running cost."""
+    cases, tables = contents.grid.cases, contents.main_tables
+    parts = [table_text(tables["answers"])]
+    if len(cases) == 1:
+        instance = cases[0].instance
+        sizes = counted(len(instance.requests), "request"), counted(instance.num_jobs, "job")
+        parts.insert(
+            0, printable(f"{cases[0].name}: {', '.join(sizes)}, {counted(instance.num_cores, 'core')}.")
+        )
+    leader = contents.lines[0].method
+    if not contents.leads_with_designs and any(line.method == leader for line in contents.tenants):
+        cells = [
+            row | {"Method": ""} for row in map(dict, tables["tenants"].cells) if row["Method"] == leader
         ]
-    )
+        shown = dataclasses.replace(tables["tenants"], caption=f"Each tenant under {leader}.", cells=cells)
+        parts.append(table_text(shown, MOST_LINES))
+    return parts + [table_text(tables[name]) for name in ("ranking", "energy") if name in tables]
 
 
 def _one_case(run: Run, case: Case) -> str:
@@ -92,7 +103,7 @@ def _one_case(run: Run, case: Case) -> str:
     if run.goal.bounded:
         heading += f" No mapping takes under {number(bound)} {run.goal.unit}."
     cells = [_method_cells(run, case, rows, bound) for rows in ordered]
-    return _table_text(ReportTable("methods", heading, cells, (), left=("Method",)))
+    return table_text(ReportTable("methods", heading, cells, (), left=("Method",)))
 
 
 def _method_cells(run: Run, case: Case, rows: Sequence[Row], bound: float | None) -> dict[str, str]:
@@ -101,14 +112,20 @@ def _method_cells(run: Run, case: Case, rows: Sequence[Row], bound: float | None
     seconds = instance.to_seconds(makespan)
     gaps = [gap for row in good if (gap := run.goal.proven_gap(row.value or 0.0, bound)) is not None]
     trained = [record.get("seconds") or math.nan for record in run.training.get(rows[0].method, ())]
+    found = list(filter(None, map(measurer(run), good)))
+    energy = mean_of(sum(each.energy_split.values()) if each.energy_split else None for each in found)
+    under_traffic = mean_of(each.traffic_seconds for each in found)
     figures = {
         f"{run.objective} ({run.goal.unit})": "" if is_time(run.goal) else number(_mean(rows, "value")),
         "Makespan (cycles)": number(makespan),
         "Makespan": duration(seconds, 4),
+        "Under traffic": "" if under_traffic is None else duration(under_traffic, 4),
+        "Energy": "" if energy is None else joules(energy),
         "Proven gap (%)": percent(statistics.fmean(gaps)) if gaps else "",
         "GMAC/s": "" if instance.macs is None else number(float(instance.macs.sum()) / seconds / 1e9),
         "Samples": number(_mean(rows, "samples")),
         "Search time": duration(_mean(rows, "seconds")),
+        "A decision": _decision(good),
         "Reads tables": "yes" if rows[0].reads_tables else "no",
         "Window": ", ".join(
             dict.fromkeys(str(row.details["window"]) for row in good if "window" in row.details)
@@ -121,17 +138,14 @@ def _method_cells(run: Run, case: Case, rows: Sequence[Row], bound: float | None
     return {"Method": rows[0].method, **figures, "No result": missing}
 
 
+def _decision(rows: Sequence[Row]) -> str:
+    seconds = decision_seconds(rows)
+    return "" if seconds is None else duration(seconds)
+
+
 def _mean(rows: Sequence[Row], field: str) -> float:
     values = [getattr(row, field) for row in rows if row.status == "ok"]
     return statistics.fmean(values) if values else math.inf
-
-
-def _tables(run: Run) -> list[ReportTable]:
-    grid = Grid(run)
-    tables = [ranking_table("ranking", grid, standings(grid, grid.baseline))]
-    if designs := compare_designs(grid):
-        tables.append(designs_table(grid, designs))
-    return tables
 
 
 def _limits(best: Sequence[Best]) -> str:
@@ -140,17 +154,6 @@ def _limits(best: Sequence[Best]) -> str:
         found = explain(each.schedule())
         rows.append([each.case.name, each.row.method, duration(found.seconds, 4), found.limit])
     return format_table(["Instance", "Best method", "Makespan", "Limit"], rows, "<<><")
-
-
-def _table_text(table: ReportTable) -> str:
-    align = "".join("<" if title in table.left else ">" for title in table.columns)
-    rows = [[row[title] for title in table.columns] for row in table.cells]
-    return f"{printable(table.caption)}\n\n{format_table(table.titles, rows, align)}"
-
-
-def _short_table(header: list[str], rows: list[list[str]], align: str) -> str:
-    more = f"\n... and {len(rows) - _MOST_LINES:,} more" if len(rows) > _MOST_LINES else ""
-    return format_table(header, rows[:_MOST_LINES], align) + more
 
 
 def _finite(record: Any) -> dict[str, Any]:

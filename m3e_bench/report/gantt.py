@@ -12,7 +12,6 @@ from m3e_bench.report.statistics import best_first, reference_of
 from m3e_bench.report.text import counted, duration, number
 from m3e_env.base.arrays import Floats
 from m3e_env.plots.timeline import mean_between, step_edges, totals
-from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.schedule import Schedule
 from m3e_env.simulation.simulator import simulate
 
@@ -60,7 +59,7 @@ def pick_schedules(grid: Grid) -> list[Shown]:
     picks = [(leader, place), *((rival, (instance, np.intp(0), seed)) for rival in rivals[:1])]
     rows = [searches.rows[np.ravel_multi_index(at, searches.values.shape)] for searches, at in picks]
     case = grid.cases[instance]
-    return [Shown(case, r.method, r.seed, simulate(case.instance, Mapping(r.queues))) for r in rows if r]
+    return [Shown(case, r.method, r.seed, simulate(case.instance, r.mapping)) for r in rows if r]
 
 
 def tenant_colours(schedule: Schedule) -> dict[str, int]:

@@ -10,9 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from m3e_bench.gaps import proven_bounds
+from m3e_bench.measures import Measures, measurer
 from m3e_bench.records import Case, Method, Row, Run
+from m3e_env.analysis import Answers
 from m3e_env.base.arrays import Floats
 from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import Instance
 
 Axis = Literal["samples", "seconds"]
 Baseline = Literal["bound", "best known", "best found"]
@@ -24,6 +27,9 @@ class Searches:
 
     def __init__(self, run: Run, method: Method, rows: Sequence[Row | None]) -> None:
         self.method = method
+        self.goal = run.goal
+        self.online = any(row.online for row in rows if row is not None)
+        self._run = run
         self.label = method.label
         self.budget = run.budget(method)
         self.shape = (-1, len(method.solvers), len(run.seeds))
@@ -34,6 +40,21 @@ class Searches:
         # What each search took, and when it had its first mapping. Both are NaN without a result.
         self.spent = {axis: self._gather(operator.attrgetter(axis), np.nan) for axis in AXES}
         self.first_result = {axis: self._gather(functools.partial(_first, axis), np.nan) for axis in AXES}
+
+    @functools.cached_property
+    def measures(self) -> list[Measures | None]:
+        """One for each of `rows`."""
+        measures_of = measurer(self._run)
+        return [measures_of(row) if row else None for row in self.rows]
+
+    @property
+    def answers(self) -> list[Answers | None]:
+        """One for each of `rows`, in a run with requests."""
+        return [measures.answers if measures else None for measures in self.measures]
+
+    def rows_on(self, instances: Sequence[int]) -> list[Row | None]:
+        each = self.shape[1] * self.shape[2]
+        return [row for index in instances for row in self.rows[index * each : (index + 1) * each]]
 
     def median_spent(self, axis: Axis) -> float | None:
         return float(np.nanmedian(self.spent[axis])) if self.ok else None
@@ -95,11 +116,28 @@ class Grid:
         if cases is None:
             cases = [case for case in run.cases if all(all(rows_of(case, m)) for m in run.methods)]
         self.run = run
+        self.has_requests = run.has_requests
+        self.measures_of = measurer(run)
         self.cases = list(cases or run.cases)
         self.methods = [
             Searches(run, method, [row for case in self.cases for row in rows_of(case, method)])
             for method in run.methods
         ]
+
+    @property
+    def ranks_by_mean(self) -> bool:
+        """Misses fall on a few instances, which an interquartile mean would leave out."""
+        return self.run.goal.of_requests
+
+    def is_clairvoyant_reference(self, searches: Searches) -> bool:
+        """Whether the method knew what its online rivals could not, and so takes no rank."""
+        return not searches.online and self._hides_the_future
+
+    @functools.cached_property
+    def _hides_the_future(self) -> bool:
+        return any(s.online for s in self.methods) and any(
+            _has_surprises(case.instance) for case in self.cases
+        )
 
     @functools.cached_property
     def best_found(self) -> Floats:
@@ -111,7 +149,9 @@ class Grid:
         bounds = proven_bounds(self.run)
         given: dict[Baseline, list[float | None]] = {
             "bound": [bounds[case.name] for case in self.cases],
-            "best known": [case.best_known for case in self.cases],
+            "best known": [
+                case.best_known if case.objective == self.run.objective else None for case in self.cases
+            ],
         }
         known = {name: np.array(each) for name, each in given.items() if None not in each}
         return {**(known if self.run.goal.bounded else {}), "best found": self.best_found}
@@ -134,6 +174,13 @@ class Grid:
     def _least_above_zero(self) -> Floats:
         values = np.concatenate([searches.values for searches in self.methods], axis=1)
         return values.min(axis=(1, 2), where=values > 0, initial=np.inf)
+
+
+def _has_surprises(instance: Instance) -> bool:
+    """Whether an online solver learns anything after time zero: a request, or a true latency."""
+    graph = instance.graph
+    owners = graph.request[instance.edges]
+    return bool(instance.forecast is not None or graph.arrival.any() or (owners[:, 0] != owners[:, 1]).any())
 
 
 def _first(axis: Axis, row: Row) -> float:

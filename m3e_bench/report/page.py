@@ -13,12 +13,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from m3e_bench.records import Run
-from m3e_bench.report import figures, gantt, result_tables, setup_tables
+from m3e_bench.report import design_figures, figures, gantt, result_tables
 from m3e_bench.report.bootstrap import FEWEST_UNITS, RESAMPLES
-from m3e_bench.report.designs import compare_designs
+from m3e_bench.report.contents import Contents
+from m3e_bench.report.energy import time_title
 from m3e_bench.report.grid import AXES, Grid
-from m3e_bench.report.statistics import TIE, gap_curve, reference_of, standings
-from m3e_bench.report.table import ReportTable
+from m3e_bench.report.statistics import TIE, gap_curve, reference_of
+from m3e_bench.report.tenant_figure import tenants_figure
 from m3e_bench.report.text import is_time
 from m3e_env.analysis import write_jobs_csv
 from m3e_env.files.storage import write_atomic
@@ -26,44 +27,52 @@ from m3e_env.files.table import write_table
 from m3e_env.plots import gantt_figure, save_figure
 
 _TABLES = (
-    "ranking", "ranking_best_known", "ranking_without_failures", "differences", "throughput",
-    "designs", "methods", "training", "failures", "setup", "convergence", "gantt",
+    "ranking", "ranking_best_known", "ranking_without_failures", "differences", "throughput", "answers",
+    "tenants", "energy", "chips", "designs", "design_tenants", "methods", "training", "failures", "setup",
+    "convergence", "gantt",
 )  # fmt: skip
-_FIGURES = ("throughput", "quality", "convergence", "designs", "gantt")
+_WORKLOAD_SUFFIXES = ("", "-2", "-3", "-4")  # of the figures of designs, which each workload has
+_FIGURES = (
+    *("throughput", "quality", "convergence", "tenants", "energy", "gantt"),
+    *(name + suffix for name in ("designs", "pareto") for suffix in _WORKLOAD_SUFFIXES),
+)
 _MOST_NOTICES = 10
 
 
 def write_page(run: Run, out: Path) -> Path:
-    # Text stays text in both formats, and publishers refuse the Type 3 fonts that a PDF has by default.
-    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "m3e", "pdf.fonttype": 42, "text.usetex": False}
+    # The page draws each letter as the PDF does, so no browser's font can move or cut a label.
+    # Publishers refuse the Type 3 fonts that a PDF has by default.
+    settings: Any = {"svg.fonttype": "path", "svg.hashsalt": "m3e", "pdf.fonttype": 42, "text.usetex": False}
     with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page uses the browser's fonts
-        return _write_page(run, out)
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        return _write_page(Contents(run), out)
 
 
-def _write_page(run: Run, out: Path) -> Path:
-    grid = Grid(run)
-    lines = standings(grid, grid.baseline)
-    comparisons = compare_designs(grid)
-    shown = gantt.pick_schedules(grid)
-    compared = len(grid.methods) > 1 and bool(shown)
-
-    tables = [result_tables.ranking_table("ranking", grid, lines), *_other_rankings(grid)]
-    tables += [setup_tables.methods_table(grid), setup_tables.setup_table(run)]
-    tables += [setup_tables.training_table(run), setup_tables.failures_table(run)]
-    drawn: dict[str, Figure] = {}
-    if compared:
-        tables += [result_tables.differences_table(grid, lines), result_tables.throughput_table(grid)]
+def draw_figures(contents: Contents) -> dict[str, Figure]:
+    """All but the Gantt chart."""
+    grid, drawn = contents.grid, {}
+    for suffix, comparison in zip(_WORKLOAD_SUFFIXES, contents.comparisons, strict=False):
+        drawn[f"designs{suffix}"] = design_figures.bandwidth_figure(comparison)
+        if all(design.energy is not None for design in comparison.designs):
+            drawn[f"pareto{suffix}"] = design_figures.pareto_figure(comparison, time_title(grid))
+    if contents.tenants:
+        drawn["tenants"] = tenants_figure(contents.tenants, figures.styles_of(grid))
+    if contents.energies:
+        drawn["energy"] = figures.energy_figure(contents.energies, time_title(grid))
+    if contents.compares_methods and not grid.run.goal.of_requests:
         drawn["throughput"] = figures.throughput_figure(grid)
-    if shown:
-        drawn["quality"] = figures.quality_figure(grid, lines)
-        drawn["convergence"] = figures.convergence_figure(grid)
-    if comparisons:
-        tables.append(result_tables.designs_table(grid, comparisons))
-        drawn["designs"] = figures.designs_figure(comparisons, run.goal)
-    tables = [table for table in tables if table.cells]
+    if samples := [row.samples for searches in grid.methods for row in searches.ok]:
+        drawn["quality"] = figures.quality_figure(grid, contents.lines)
+        if max(samples) > 1:
+            drawn["convergence"] = figures.convergence_figure(grid)
+    return drawn
 
-    written = [path for table in tables for path in table.write(out / "tables")]
+
+def _write_page(contents: Contents, out: Path) -> Path:
+    grid, run = contents.grid, contents.grid.run
+    tables, drawn, shown = contents.all_tables(), draw_figures(contents), gantt.pick_schedules(grid)
+
+    written = [path for table in tables.values() for path in table.write(out / "tables")]
     written.append(_write_curves(grid, out / "tables" / "convergence.csv"))
     images = {name: _data_address(figure) for name, figure in drawn.items()}
     if shown:
@@ -86,7 +95,14 @@ def _write_page(run: Run, out: Path) -> Path:
         more_notices=len(notices) - _MOST_NOTICES,
         has_maestro_costs=any(case.instance.cost_model == "maestro" for case in run.cases),
         reference=reference_of(grid),
-        tables={table.name: table for table in tables},
+        sections=_sections(contents, bool(shown)),
+        in_points=run.goal.compared_by == "points",
+        has_groups=not grid.has_requests and not any(len(case.instance.edges) for case in run.cases),
+        drawn_workloads=[
+            (suffix, comparison.designs[0].workload)
+            for suffix, comparison in zip(_WORKLOAD_SUFFIXES, contents.comparisons, strict=False)
+        ],
+        tables=tables,
         images=images,
         shown=shown,
         charts=[gantt.chart_of(each, span) for each in shown],
@@ -99,20 +115,20 @@ def _write_page(run: Run, out: Path) -> Path:
     return out / "report.html"
 
 
-def _other_rankings(grid: Grid) -> list[ReportTable]:
-    """To the best known, and on the instances that no working method failed, where those say more."""
-    grids = {}
-    known = [case for case in grid.cases if case.best_known is not None]
-    if known and grid.baseline == "bound":
-        grids["ranking_best_known"] = grid if len(known) == len(grid.cases) else Grid(grid.run, known)
-    tables = [result_tables.ranking_table(name, g, standings(g, "best known")) for name, g in grids.items()]
-    solved = [np.isfinite(searches.values).all(axis=(1, 2)) for searches in grid.methods if searches.ok]
-    clean = list(itertools.compress(grid.cases, np.all(solved, axis=0))) if solved else []
-    if 0 < len(clean) < len(grid.cases):
-        subset = Grid(grid.run, clean)
-        lines = standings(subset, grid.baseline)
-        tables.append(result_tables.ranking_table("ranking_without_failures", subset, lines))
-    return tables
+def _sections(contents: Contents, has_schedule: bool) -> dict[str, str]:
+    """Each section's title, in the page's order."""
+    grid, designs = contents.grid, {"designs": "Designs"}
+    sections = designs.copy() if contents.leads_with_designs else {}
+    if grid.has_requests:
+        sections["requests"] = "Misses and latency"
+    sections["ranking"] = "Gaps and search costs" if grid.ranks_by_mean else "Ranking"
+    if contents.energies:
+        sections["energy"] = "Energy"
+    if contents.comparisons:
+        sections |= designs
+    if has_schedule:
+        sections["schedule"] = "Schedule"
+    return sections | {"setup": "Set-up"}
 
 
 def _write_curves(grid: Grid, path: Path) -> Path:
@@ -122,7 +138,9 @@ def _write_curves(grid: Grid, path: Path) -> Path:
         if searches.ok
         for limit, gap in np.transpose(gap_curve(grid, searches, axis)).tolist()
     ]
-    write_table(path, ("method", "axis", "spent", "baseline", "iqm"), points)
+    write_table(
+        path, ("method", "axis", "spent", "baseline", "mean" if grid.ranks_by_mean else "iqm"), points
+    )
     return path
 
 

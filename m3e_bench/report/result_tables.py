@@ -1,11 +1,10 @@
 """The tables of results. Each caption says enough for the table to be quoted alone."""
 
+import statistics
 from collections.abc import Sequence
-from dataclasses import asdict
 
 from m3e_bench.report.bootstrap import Estimate
-from m3e_bench.report.designs import Design, verdict
-from m3e_bench.report.grid import AXES, Grid
+from m3e_bench.report.grid import AXES, Grid, Searches
 from m3e_bench.report.groups import panels_of
 from m3e_bench.report.statistics import (
     Difference,
@@ -21,26 +20,35 @@ from m3e_bench.report.text import (
     NOTHING,
     counted,
     duration,
+    gap_unit,
     is_time,
     number,
     percent,
+    rank_text,
     signed_percent,
     with_interval,
 )
 
 
 def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTable:
-    unit = grid.run.goal.unit
+    goal, by_mean = grid.run.goal, grid.ranks_by_mean
+    unit, apart = goal.unit, gap_unit(goal)
+    methods = {searches.label: searches for searches in grid.methods}
+    layers = {
+        line.method: _median_job(methods[line.method]) if line.decision_seconds else None for line in lines
+    }
     cells = [
         {
-            "#": str(line.rank),
+            "#": rank_text(line.rank),
             "Method": line.method,
-            "IQM gap (%)": with_interval(line.iqm),
-            "Mean gap (%)": with_interval(line.mean),
-            "Worst (%)": percent(line.worst),
-            f"{unit[0].upper()}{unit[1:]} (geomean)": number(line.value),
+            "IQM gap (%)": "" if by_mean else with_interval(line.iqm),
+            f"Mean gap ({apart})": with_interval(line.mean),
+            f"Worst ({apart})": percent(line.worst),
+            f"{unit[0].upper()}{unit[1:]} (geomean)": "" if by_mean else number(line.value),
             "Samples": number(line.samples),
             "Time": duration(line.seconds),
+            "A decision": duration(line.decision_seconds) if line.decision_seconds else "",
+            "Median layer": duration(layers[line.method]) if line.decision_seconds else "",
             "Reads tables": {True: "yes", False: "no", None: NOTHING}[line.reads_tables],
             "Window": line.window,
             "Training": _training(grid, line.method),
@@ -52,8 +60,8 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTab
     for line in lines:
         record: dict[str, object] = {}
         for key, value in vars(line).items():
-            record |= _spread(key, value) if isinstance(value, Estimate) else {key: value}
-        records.append(record | {"instances": len(grid.cases)})
+            record |= spread(key, value) if isinstance(value, Estimate) else {key: value}
+        records.append(record | {"instances": len(grid.cases), "median_job_seconds": layers[line.method]})
     baseline = "proven lower bound on the" if lines[0].baseline == "bound" else lines[0].baseline
     caption = f"Gap to the {baseline} {grid.run.objective}; lower is better. {scope(grid)}"
     return ReportTable(name, caption, cells, records, left=("Method",))
@@ -69,24 +77,22 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> ReportTable:
         for axis in (None, *AXES):
             found = difference(methods[line.method], reference, axis)
             title = f"Equal {axis}" if axis else "As run"
-            row[f"{title} (%)"] = _difference(found)
+            row[f"{title} ({gap_unit(grid.run.goal)})"] = _difference(found)
             row[f"W/T/L\t{axis}"] = f"{found.wins}/{found.ties}/{found.losses}"
             if axis:
                 row[f"At\t{axis}"] = number(found.cut) if axis == "samples" else duration(found.cut)
             counts = {key: value for key, value in vars(found).items() if key != "estimate"}
             names = {"method": line.method, "reference": reference.label, "comparison": title.lower()}
-            records.append(names | _spread("difference", found.estimate) | counts)
+            records.append(names | spread("difference", found.estimate) | counts)
         cells.append(row | {"Training": _training(grid, line.method)})
     caption = (
         f"Mean paired difference from {reference.label}; below zero, the method is better. "
         f"W/T/L counts the instances that it wins, ties and loses. {scope(grid)}"
     )
     if any(record["absent"] for record in records):
-        caption += " † Some of its searches had no result by then, and count as +100%."
+        caption += " † Some of its searches had no result by then, and count as the worst possible."
     if any(record["reference_absent"] for record in records):
-        caption += (
-            f" ‡ Some of {reference.label}'s searches gave no result: −100%, or 0 if neither side has one."
-        )
+        caption += f" ‡ Some of {reference.label}'s searches gave no result, and count as the worst possible."
     return ReportTable("differences", caption, cells, records, left=("Method",))
 
 
@@ -115,27 +121,9 @@ def throughput_table(grid: Grid) -> ReportTable:
     return ReportTable("throughput", caption, cells, records, left=("Platform", "Workload"))
 
 
-def designs_table(grid: Grid, comparisons: Sequence[Sequence[Design]]) -> ReportTable:
-    timed = is_time(grid.run.goal)
-    unit = "s" if timed else grid.run.goal.unit
-    judged = [(design, verdict(design, designs[0])) for designs in comparisons for design in designs]
-    cells = [
-        {
-            "Workload": design.workload,
-            "Design": design.name,
-            "Cost model": design.cost_model,
-            "Instances": str(design.instances),
-            "Bound": "" if design.bound is None else duration(design.bound, 4),
-            "Best mapping": duration(design.best, 4) if timed else f"{number(design.best)} {unit}",
-            "Verdict": judgement,
-        }
-        for design, judgement in judged
-    ]
-    records = [asdict(design) | {"unit": unit, "verdict": judgement} for design, judgement in judged]
-    caption = "Designs on the same jobs, as means over each workload's instances; lower is better."
-    return ReportTable(
-        "designs", caption, cells, records, left=("Workload", "Design", "Cost model", "Verdict")
-    )
+def spread(name: str, estimate: Estimate | None) -> dict[str, object]:
+    """An estimate as three columns of a CSV."""
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None,) * 3, strict=True))
 
 
 def scope(grid: Grid) -> str:
@@ -148,7 +136,9 @@ def scope(grid: Grid) -> str:
     models = " and ".join(dict.fromkeys(case.instance.cost_model for case in grid.cases))
     source = f" ({'; '.join(suites)})" if suites else ""
     instances, seeds = counted(len(grid.cases), "instance"), counted(len(grid.run.seeds), "seed")
-    return f"{instances}{source}, {seeds}, {models} costs."
+    rules = " and ".join(dict.fromkeys(case.instance.sharing for case in grid.cases))
+    sharing = f", {rules} sharing" if grid.has_requests or rules != "proportional" else ""
+    return f"{instances}{source}, {seeds}, {models} costs{sharing}."
 
 
 def _training(grid: Grid, label: str) -> str:
@@ -159,9 +149,14 @@ def _training(grid: Grid, label: str) -> str:
 
 
 def _difference(found: Difference) -> str:
-    shown = "no result" if found.estimate.value == 1 else with_interval(found.estimate, signed_percent)
+    shown = (
+        "no result"
+        if found.estimate.value == 1 and found.absent
+        else with_interval(found.estimate, signed_percent)
+    )
     return f"{shown} {'†' if found.absent else ''}{'‡' if found.reference_absent else ''}".rstrip()
 
 
-def _spread(name: str, estimate: Estimate) -> dict[str, object]:
-    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+def _median_job(searches: Searches) -> float | None:
+    seconds = [measures.median_job_seconds for measures in searches.measures if measures]
+    return statistics.median(seconds) if seconds else None

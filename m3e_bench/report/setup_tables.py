@@ -102,6 +102,8 @@ def setup_table(run: Run) -> ReportTable:
         "Bandwidth (GB/s)": _span(case.instance.bandwidth for case in cases),
         "Jobs": _span(case.instance.num_jobs for case in cases),
         "Cores": _span(case.instance.num_cores for case in cases),
+        "Requests": _span(len(case.instance.requests) for case in cases) if run.has_requests else "",
+        "Sharing": _listed(case.instance.sharing for case in cases),
         "Cost model": _listed(case.instance.cost_model for case in cases),
         "Objective": f"{run.objective} ({run.goal.unit})",
         "Bound": _listed(case.bound_method for case in cases) if run.goal.bounded else "",

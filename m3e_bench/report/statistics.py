@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from m3e_bench.records import Run
+from m3e_bench.records import Row, Run
 from m3e_bench.report.bootstrap import Estimate, interquartile_mean, iqm_estimate, mean_estimate
 from m3e_bench.report.grid import Axis, Baseline, Grid, Searches, ratio
 from m3e_env.base.arrays import Floats
@@ -17,13 +17,13 @@ TIE = 0.001  # results within 0.1% of each other
 class Standing:
     """One line of a ranking. Gaps are shares, and a search with no result has an infinite one."""
 
-    rank: int
+    rank: int | None  # None for a clairvoyant reference among online methods
     method: str
     baseline: Baseline  # what the gaps are taken to
     iqm: Estimate
     mean: Estimate
     worst: float
-    value: float  # the geometric mean of the objective
+    value: float  # the objective's geometric mean; its plain mean for `misses` and `antt`
     samples: float | None  # medians over the searches that gave a result
     seconds: float | None
     reads_tables: bool | None
@@ -31,6 +31,8 @@ class Standing:
     failed: int
     window: str  # a policy's
     training_seconds: float | None  # of all its checkpoints together
+    online: bool
+    decision_seconds: float | None  # an online method's: the median of its searches' means
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,10 @@ class Difference:
 
 
 def ranking(run: Run) -> list[Standing]:
-    """The methods, best first, by the interquartile mean of their gaps on the instances that all share."""
+    """The methods of `run`, best first, on the instances that all share.
+
+    The interquartile mean of their gaps decides or, for `misses` and `antt`, the mean of the objective.
+    """
     grid = Grid(run)
     return standings(grid, grid.baseline)
 
@@ -61,13 +66,15 @@ def standings(grid: Grid, baseline: Baseline) -> list[Standing]:
         windows = dict.fromkeys(str(row.details["window"]) for row in searches.ok if "window" in row.details)
         lines.append(
             Standing(
-                rank=keys.index(key) + 1,
+                rank=None if grid.is_clairvoyant_reference(searches) else keys.index(key) + 1,
                 method=searches.label,
                 baseline=baseline,
                 iqm=iqm_estimate(gaps),
                 mean=mean_estimate(gaps),
                 worst=float(gaps.max()),
-                value=geometric_mean(searches.values),
+                value=float(searches.values.mean())
+                if grid.ranks_by_mean
+                else geometric_mean(searches.values),
                 samples=searches.median_spent("samples"),
                 seconds=searches.median_spent("seconds"),
                 reads_tables=any(row.reads_tables for row in searches.ok) if searches.ok else None,
@@ -75,6 +82,8 @@ def standings(grid: Grid, baseline: Baseline) -> list[Standing]:
                 failed=searches.failed,
                 window=", ".join(windows),
                 training_seconds=training_seconds(grid.run, searches.label),
+                online=searches.online,
+                decision_seconds=decision_seconds(searches.ok),
             )
         )
     return lines
@@ -87,16 +96,24 @@ def training_seconds(run: Run, label: str) -> float | None:
     return float(sum(known)) if records and len(known) == len(records) else None
 
 
+def decision_seconds(rows: Sequence[Row]) -> float | None:
+    """The median, over an online method's searches, of the mean time that it took for a decision."""
+    given = [row.details.get("decision_seconds") for row in rows]
+    known = [seconds for seconds in given if isinstance(seconds, int | float)]
+    return float(np.median(known)) if known else None
+
+
 def best_first(grid: Grid, baseline: Baseline | None = None) -> list[Searches]:
     return sorted(grid.methods, key=lambda searches: _rank_key(grid, searches, baseline))
 
 
 def reference_of(grid: Grid) -> Searches:
-    """MAGMA, or the best-ranked method if MAGMA gave no result."""
-    working = [searches for searches in grid.methods if searches.ok]
+    """MAGMA, or the best-ranked method if MAGMA gave no result or is only a clairvoyant reference."""
+    working = [s for s in grid.methods if s.ok and not grid.is_clairvoyant_reference(s)]
     named = [searches for searches in working if searches.label.lower() == "magma"]
     plain = [s for s in working if tuple(s.method.solvers) == ("magma",) and not s.method.options]
-    return (named or plain or best_first(grid))[0]
+    ranked = best_first(grid)
+    return (named or plain or [searches for searches in ranked if searches.ok] or ranked)[0]
 
 
 def difference(searches: Searches, reference: Searches, axis: Axis | None = None) -> Difference:
@@ -105,10 +122,7 @@ def difference(searches: Searches, reference: Searches, axis: Axis | None = None
         ours, theirs, cut = searches.values[:, :, None], reference.values[:, None], None
     else:
         ours, theirs, cut = _at_equal_cost(searches, reference, axis)
-    # Taken over the larger value, a difference is symmetric, and a search with no result is 100% behind.
-    shares = np.sign(ratio(ours, theirs) - 1) * (
-        1 - ratio(np.minimum(ours, theirs), np.maximum(ours, theirs))
-    )
+    shares = _points(ours, theirs) if searches.goal.compared_by == "points" else _shares(ours, theirs)
     shares = shares.reshape(len(shares), -1, shares.shape[-1])
     by_instance = shares.mean(axis=(1, 2))
     wins, losses = int((by_instance < -TIE).sum()), int((by_instance > TIE).sum())
@@ -121,6 +135,11 @@ def difference(searches: Searches, reference: Searches, axis: Axis | None = None
         int(np.isinf(ours).any(axis=2).sum()),
         int(np.isinf(theirs).any(axis=1).sum()),
     )
+
+
+def paired_points(ours: Floats, theirs: Floats) -> Floats:
+    """Differences of two (instances, checkpoints, seeds) arrays of shares, for each pair of checkpoints."""
+    return _points(ours[:, :, None], theirs[:, None]).reshape(len(ours), -1, ours.shape[-1])
 
 
 def relative_throughput(searches: Searches, reference: Searches, instances: Sequence[int]) -> float:
@@ -140,13 +159,13 @@ def relative_throughput(searches: Searches, reference: Searches, instances: Sequ
 
 
 def gap_curve(grid: Grid, searches: Searches, axis: Axis, points: int = 60) -> tuple[Floats, Floats]:
-    """The interquartile mean gap of the best mapping so far, up to the end of the longest search."""
+    """The ranking's gap of the best mapping so far, up to the end of the longest search."""
     # Any earlier, the curve would show the searches still without a mapping, not the others' progress.
     start = max(float(np.nanquantile(searches.first_result[axis], 0.95, method="higher")), 1e-9)
     limits = np.geomspace(start, max(start, float(np.nanmax(searches.spent[axis]))), points)
     limits = np.unique(limits.round() if axis == "samples" else limits)
-    gaps = grid.gaps(searches.best_by(axis, limits))
-    return limits, interquartile_mean(gaps.reshape(-1, len(limits)))
+    gaps = grid.gaps(searches.best_by(axis, limits)).reshape(-1, len(limits))
+    return limits, gaps.mean(axis=0) if grid.ranks_by_mean else interquartile_mean(gaps)
 
 
 def geometric_mean(values: Floats) -> float:
@@ -155,10 +174,25 @@ def geometric_mean(values: Floats) -> float:
 
 
 def _rank_key(grid: Grid, searches: Searches, baseline: Baseline | None) -> tuple[float, ...]:
+    """Figures count as the tables show them, so no rank rests on a digit that a reader cannot see."""
+    apart, failed = grid.is_clairvoyant_reference(searches), searches.failed / searches.values.size
+    if grid.ranks_by_mean:
+        scale = 100 if grid.run.goal.compared_by == "points" else 1
+        antt = [each.antt if each else np.inf for each in searches.answers]
+        return apart, round(scale * float(searches.values.mean()), 2), failed, round(float(np.mean(antt)), 2)
     gaps = grid.gaps(searches.values, baseline).ravel()
-    # Gaps count as the tables show them, so no rank rests on a digit that a reader cannot see.
     iqm, mean = (round(100 * float(gap), 2) for gap in (interquartile_mean(gaps), gaps.mean()))
-    return iqm, searches.failed / gaps.size, mean
+    return apart, iqm, failed, mean
+
+
+def _shares(ours: Floats, theirs: Floats) -> Floats:
+    """Taken over the larger value, a difference is symmetric, and a search with no result is 100% behind."""
+    return np.sign(ratio(ours, theirs) - 1) * (1 - ratio(np.minimum(ours, theirs), np.maximum(ours, theirs)))
+
+
+def _points(ours: Floats, theirs: Floats) -> Floats:
+    """A search with no result has missed everything."""
+    return np.minimum(ours, 1.0) - np.minimum(theirs, 1.0)
 
 
 def _at_equal_cost(

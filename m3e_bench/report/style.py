@@ -1,6 +1,8 @@
-"""What the figures of the report and of the studies share: colours, axes, legends and plain text."""
+"""What the figures of the report and of the studies share: sizes, colours, axes, legends and plain text."""
 
 import itertools
+import math
+import textwrap
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -13,14 +15,17 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 from m3e_bench.plain_text import printable
 from m3e_bench.report.text import duration
 
-_MAGMA_COLOUR = "#d1361f"
-_COLOURS = (
-    "#0072b2", "#009e73", "#e69f00", "#7b4fb3", "#56b4e9", "#6b6b6b", "#cc79a7",
-    "#8c5a2b", "#9aa51c", "#1b2a5c", "#0f5c4d", "#f2a48b", "#b3b3b3",
-)  # fmt: skip
+COLUMN_INCHES = 3.4  # of a paper in two columns
+SMALL = 7.0  # points: the text of a figure that wide
+INK = "#222222"
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart. Markers and hatches differ as well.
+_MAGMA_COLOUR = "#d55e00"
+_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#000000", "#999999")
 _MARKERS = "s^DvPX<>p"
 _HATCHES = ("", "////", "....", "xxxx")
-_LONGEST_LABEL = 32
+_LONGEST_LINE, _MOST_LINES = 32, 4
+_LEGEND_CHARACTERS = 58  # across a column, counting six for each entry's marker
 
 
 class Style(NamedTuple):
@@ -42,12 +47,10 @@ def method_styles(labels: Iterable[str]) -> dict[str, Style]:
     return {label: Style(_MAGMA_COLOUR, "o", "") if label == "magma" else next_style() for label in labels}
 
 
-def plain(text: str, longest: int = _LONGEST_LABEL) -> str:
-    """Users' text as Matplotlib must get it: one short line that is never read as mathematics."""
-    line = printable(text)
-    if len(line) > longest:
-        line = f"{line[: longest // 2]}…{line[-(longest // 2 - 1) :]}"
-    return line.replace("$", r"\$")
+def plain(text: str, longest: int = _LONGEST_LINE) -> str:
+    """Users' text as Matplotlib must get it: in short lines that are never read as mathematics."""
+    lines = textwrap.wrap(printable(text), longest, max_lines=_MOST_LINES, placeholder="…")
+    return "\n".join(lines).replace("$", r"\$")
 
 
 def new_figure(
@@ -64,31 +67,72 @@ def new_figure(
     return figure, panels
 
 
+def column_figure(
+    rows: int = 1, columns: int = 1, *, height: float = 2.1, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure for one column of a paper. `add_legend` makes it taller by what the legend needs."""
+    figure, panels = new_figure(rows, columns, width=COLUMN_INCHES, height=height, **sharing)
+    for axes in panels:
+        axes.tick_params(which="both", labelsize=SMALL, pad=2)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.label.set_fontsize(SMALL)
+            axis.get_offset_text().set_fontsize(SMALL)
+    return figure, panels
+
+
 def add_legend(figure: Figure, styles: Mapping[str, Style], handles: Iterable[Any] | None = None) -> None:
-    """One legend to the right of all panels: markers, unless `handles` are given."""
-    markers = (Line2D([], [], color=style.colour, marker=style.marker) for style in styles.values())
-    lines = sum(2 if style.note else 1 for style in styles.values())
-    legend = figure.legend(
-        list(handles or markers),
-        ["?"] * len(styles),  # set below, as Matplotlib may drop a label that starts with "_"
-        loc="outside right upper",
-        frameon=False,
-        fontsize=9,
-        ncols=1 + (lines - 1) // int(5 * figure.get_figheight()),
+    """One legend for all panels, below a column's figure and beside a wider one.
+
+    It shows markers, unless `handles` are given.
+    """
+    texts = [f"{plain(label)}\n{style.note}".rstrip() for label, style in styles.items()]
+    heights = [text.count("\n") + 1 for text in texts]
+    narrow = figure.get_figwidth() <= COLUMN_INCHES
+    place: dict[str, Any]
+    if narrow:
+        widest = max(len(line) for text in texts for line in text.split("\n"))
+        rows = math.ceil(len(texts) / max(1, _LEGEND_CHARACTERS // (widest + 6)))
+        place = {"loc": "outside lower center", "fontsize": SMALL, "ncols": math.ceil(len(texts) / rows)}
+        place |= {"handlelength": 1.8, "handletextpad": 0.5, "columnspacing": 1.0, "borderpad": 0.1}
+        figure.set_figheight(figure.get_figheight() + 0.14 * sum(sorted(heights)[-rows:]) + 0.1)
+    else:
+        columns = 1 + (sum(heights) - 1) // int(5 * figure.get_figheight())
+        place = {"loc": "outside right upper", "fontsize": 9, "ncols": columns}
+    markers = (
+        Line2D([], [], color=style.colour, marker=style.marker, markersize=4 if narrow else 6)
+        for style in styles.values()
     )
-    for text, (label, style) in zip(legend.get_texts(), styles.items(), strict=True):
-        text.set_text(f"{plain(label)}\n{style.note}" if style.note else plain(label))
+    # The texts are set afterwards, as Matplotlib may drop a label that starts with "_".
+    legend = figure.legend(list(handles or markers), ["?"] * len(styles), frameon=False, **place)
+    for shown, text in zip(legend.get_texts(), texts, strict=True):
+        shown.set_text(text)
 
 
-def log_ticks(axis: Axis, *, seconds: bool = False) -> None:
+def log_ticks(axis: Axis, *, seconds: bool = False, most: int = 5) -> None:
     """Plain numbers on a logarithmic or linear axis, and enough of them however short. Call it last."""
     low, high = sorted(axis.get_view_interval())
-    steps = (1.0,) if high > 60 * low else (1.0, 2.0, 5.0)
-    wide = axis.get_scale() == "log" and high > 5 * low
-    axis.set_major_locator(LogLocator(subs=steps, numticks=7) if wide else MaxNLocator(4))
+    steps = (1.0,) if high > 12 * most * low else (1.0, 2.0, 5.0) if most > 4 else (1.0, 3.0)
+    wide = axis.get_scale() == "log" and high > (5 if most > 4 else 10) * low
+    linear = MaxNLocator(most - 1, steps=[1, 2, 2.5, 5, 10])
+    axis.set_major_locator(LogLocator(subs=steps, numticks=most + 2 * (most > 4)) if wide else linear)
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: _seconds(value) if seconds else f"{value:,.12g}"))
 
 
+def time_axis(axes: Axes, side: str, *, most: int = 5) -> None:
+    """Seconds along `side`, "x" or "y": from zero, so that no difference looks larger than it is.
+
+    Where that would flatten the smaller values, the axis is logarithmic. Call it last.
+    """
+    low, high = getattr(axes.dataLim, f"interval{side}")
+    if 0 < 20 * low < high:
+        axes.set(**{f"{side}scale": "log", f"{side}lim": (low / 1.4, high * 1.4)})
+    elif high > 0:
+        axes.set(**{f"{side}lim": (0, 1.08 * high)})
+    log_ticks(getattr(axes, f"{side}axis"), seconds=True, most=most)
+
+
 def _seconds(value: float) -> str:
+    if value <= 0:
+        return "0"
     return f"{value:,g} s" if value >= 1 else duration(value, 5)  # minutes would not be round

@@ -76,5 +76,19 @@ def is_time(goal: Objective) -> bool:
     return goal.unit == "cycles"
 
 
+def joules(value: float) -> str:
+    units = ((1.0, "J"), (1e-3, "mJ"), (1e-6, "µJ"), (1e-9, "nJ"))
+    size, unit = next((pair for pair in units if value >= pair[0]), (1e-12, "pJ") if value else units[0])
+    return f"{number(value / size)} {unit}"
+
+
+def gap_unit(goal: Objective) -> str:
+    return "points" if goal.compared_by == "points" else "%"
+
+
+def rank_text(rank: int | None) -> str:
+    return "ref." if rank is None else str(rank)
+
+
 def counted(count: int, noun: str, plural: str = "") -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -13,18 +13,18 @@ from m3e_bench.runner.pool import run_tasks
 from m3e_bench.runner.progress import RunProgress
 from m3e_bench.runner.ray_worker import check_address
 from m3e_bench.runner.recipe import Recipe, recipe_for
-from m3e_bench.runner.results_table import RESULTS_NAME, result_records
+from m3e_bench.runner.results_table import RESULTS_NAME, write_results
 from m3e_bench.runner.run_file import read_settings, save_run, searches_of
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
-from m3e_bench.runner.task import Task
+from m3e_bench.runner.task import Task, holds_up
 from m3e_env import InputError
 from m3e_env.base.checks import MAX_SEED, positive_number, whole_number
 from m3e_env.base.errors import notify
 from m3e_env.bound import bound_of
 from m3e_env.files.run_folder import claim_folder
 from m3e_env.files.storage import PathLike
-from m3e_env.files.table import write_table
 from m3e_env.problem.instance import checked_instance
+from m3e_env.problem.objectives import Objective
 
 MAX_SEARCHES = 1_000_000
 _MAX_WORKERS = 4096
@@ -79,8 +79,9 @@ def run_benchmark(
     with claim_folder(out, "benchmark", overwrite=overwrite, resume=True) as folder:
         log = SearchLog(folder.reserve(LOG_NAME))
         folder.reserve(RESULTS_NAME)  # a clash with a user's file is found before the work, not after
+        _drop_unsound(plan, keys, log)
         pending = _pending(tasks, log, update)
-        bounded = [_with_bound(case) for case in plan.cases]
+        bounded = [_with_bound(case, plan.goal) for case in plan.cases]
         if pending:
             total = len(set(keys))
             progress = RunProgress(total, total - len(pending))
@@ -106,8 +107,7 @@ def run_benchmark(
         with folder.staging(replace_all=True) as stage:
             log.write_copy(stage / LOG_NAME, keys)
             save_run(run, keys, stage)
-            results = result_records(run)
-            write_table(stage / RESULTS_NAME, list(results[0]), [list(line.values()) for line in results])
+            write_results(run, stage)
             if write_more is not None:
                 write_more(run, stage)
         folder.finish()
@@ -160,6 +160,25 @@ def _tasks(plan: Run, recipes: dict[str, list[Recipe]], timeout: float | None) -
     return tasks
 
 
+def _drop_unsound(plan: Run, keys: Sequence[str], log: SearchLog) -> None:
+    """A stored result counts only once its mapping has been scored again."""
+    cases = {
+        key: search[0]
+        for search, key in zip(searches_of(plan.cases, plan.methods, plan.seeds), keys, strict=True)
+    }
+    unsound = [
+        key
+        for key, outcome in log.outcomes.items()
+        if key in cases
+        and outcome["status"] == "ok"
+        and not holds_up(outcome, cases[key].instance, plan.objective)
+    ]
+    for key in unsound:
+        del log.outcomes[key]
+    if unsound:
+        notify(f"{log.path}: the simulator does not confirm {len(unsound):,} of its results, which run again")
+
+
 def _pending(tasks: Sequence[Task], log: SearchLog, update: bool) -> list[Task]:
     """The tasks without a result. Those that failed or timed out are tried again."""
     wanted = {task.key: task for task in tasks}
@@ -175,10 +194,14 @@ def _pending(tasks: Sequence[Task], log: SearchLog, update: bool) -> list[Task]:
     return [task for key, task in wanted.items() if key not in finished]
 
 
-def _with_bound(case: Case) -> Case:
-    if case.bound is not None:
+def _with_bound(case: Case, goal: Objective) -> Case:
+    """With a bound on the run's objective or, if that has none, a group's on its makespan."""
+    wanted = goal.name if goal.bounded else "makespan"
+    if case.objective != wanted:
+        case = dataclasses.replace(case, bound=None, bound_method="", best_known=None, objective=wanted)
+    if case.bound is not None or (not goal.bounded and case.instance.features):
         return case
-    value, method = bound_of(case.instance)
+    value, method = bound_of(case.instance, wanted)
     return dataclasses.replace(case, bound=value, bound_method=method)
 
 

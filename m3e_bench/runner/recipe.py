@@ -25,6 +25,7 @@ class Recipe:
     source_key: str | None  # of the user's file, for one that workers import by name
     default_samples: int
     reads_tables: bool
+    online: bool
     training: dict[str, Any] | None
     code: str  # M3E's own source, as `code_key` gave it to the calling process
     version: str = __version__
@@ -82,6 +83,7 @@ def recipe_for(
         source_key if imported else None,
         solver.default_samples,
         solver.reads_tables,
+        solver.online,
         getattr(solver, "training", None) if weights else None,
         code,
     )

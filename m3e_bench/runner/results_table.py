@@ -1,19 +1,45 @@
-"""`results.csv`: one line for each search."""
+"""`results.csv`, with a line for each search, and `requests.csv`, with one for each of their requests."""
 
+from pathlib import Path
 from typing import Any
 
 from m3e_bench.gaps import proven_bounds
+from m3e_bench.measures import Measures, measurer, split_record
 from m3e_bench.records import Case, Method, Row, Run
+from m3e_env.analysis.tables import request_columns
+from m3e_env.files.table import write_table
 
-RESULTS_NAME = "results.csv"
+RESULTS_NAME, REQUESTS_NAME = "results.csv", "requests.csv"
 FORMAT_VERSION = 1
+
+
+def write_results(run: Run, folder: Path) -> None:
+    results = result_records(run)
+    write_table(folder / RESULTS_NAME, list(results[0]), [list(line.values()) for line in results])
+    served = [
+        (row, measures.answers)
+        for row, measures in zip(run.rows, map(measurer(run), run.rows), strict=True)
+        if measures and measures.answers
+    ]
+    if served:
+        lines = (
+            (row.case, row.method, row.checkpoint, row.seed, *cells)
+            for row, found in served
+            for cells in zip(*request_columns(found).values(), strict=True)
+        )
+        header = ["instance", "solver", "checkpoint", "seed", *request_columns(served[0][1])]
+        write_table(folder / REQUESTS_NAME, header, lines)
 
 
 def result_records(run: Run) -> list[dict[str, Any]]:
     cases = {case.name: case for case in run.cases}
     methods = {method.label: method for method in run.methods}
-    bounds = proven_bounds(run)
-    return [_record(run, cases[row.case], methods[row.method], row, bounds[row.case]) for row in run.rows]
+    bounds, measures_of = proven_bounds(run), measurer(run)
+    return [
+        _record(run, cases[row.case], methods[row.method], row, bounds[row.case])
+        | _measured(cases[row.case], row, measures_of(row))
+        for row in run.rows
+    ]
 
 
 def _record(run: Run, case: Case, method: Method, row: Row, bound: float | None) -> dict[str, Any]:
@@ -49,4 +75,22 @@ def _record(run: Run, case: Case, method: Method, row: Row, bound: float | None)
         "fingerprint": instance.fingerprint,
         "error": row.error,
         "format_version": FORMAT_VERSION,
+    }
+
+
+def _measured(case: Case, row: Row, measures: Measures | None) -> dict[str, Any]:
+    served = measures.answers if measures else None
+    return {
+        **split_record(measures.energy_split if measures else {}),
+        "traffic_seconds": measures and measures.traffic_seconds,
+        "sharing": case.instance.sharing,
+        "online": row.online,
+        "decision_seconds": row.details.get("decision_seconds"),
+        "median_job_seconds": measures and measures.median_job_seconds,
+        "requests": served and len(served.requests.latency),
+        **{
+            name: served and getattr(served, name)
+            for name in ("misses", "antt", "system_throughput", "fairness")
+        },
+        "mean_latency_seconds": served and served.mean_latency,
     }

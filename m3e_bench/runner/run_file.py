@@ -12,11 +12,12 @@ import safetensors.numpy
 from m3e_bench.records import Case, Method, Run
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
 from m3e_env import InputError, Instance
-from m3e_env.files.documents import Format
+from m3e_env.files.documents import Format, only_additions
 from m3e_env.files.storage import PathLike, read_bytes, write_atomic
 
 RUN_NAME, _INSTANCES_NAME = "run.json", "instances.safetensors"
-_FORMAT = Format("m3e-run")
+_FORMAT = Format("m3e-run", (only_additions,))
+_INSTANCES = {"instance": "", "under_traffic": "-traffic"}  # a case's, and what follows its index in the file
 _SETTINGS = ("seeds", "samples", "seconds", "objective", "versions", "hardware", "training", "notes")
 
 
@@ -35,14 +36,16 @@ def save_run(run: Run, keys: Sequence[str], folder: Path) -> None:
     """`keys` name each row's line in the log."""
     tensors: dict[str, np.ndarray] = {}
     for index, case in enumerate(run.cases):
-        tables, fields = case.instance.stored()
-        tables["labels"] = np.frombuffer(json.dumps(fields).encode(), np.uint8)
-        tensors |= {f"{index}.{name}": table for name, table in tables.items()}
+        for field, suffix in _INSTANCES.items():
+            if instance := getattr(case, field):
+                tables, fields = instance.stored()
+                tables["labels"] = np.frombuffer(json.dumps(fields).encode(), np.uint8)
+                tensors |= {f"{index}{suffix}.{name}": table for name, table in tables.items()}
     write_atomic(folder / _INSTANCES_NAME, safetensors.numpy.save(tensors))
     document = {
         **{name: getattr(run, name) for name in _SETTINGS},
         "methods": [_fields(method) for method in run.methods],
-        "cases": [_fields(case) | {"instance": case.instance.fingerprint} for case in run.cases],
+        "cases": [_fields(case) | _fingerprints(case) for case in run.cases],
         "rows": keys,
     }
     _FORMAT.write(folder / RUN_NAME, _plain(document), indent=1)
@@ -57,14 +60,17 @@ def load_run(folder: PathLike) -> Run:
     folder = Path(folder)
     if not (folder / RUN_NAME).is_file():
         raise InputError(f"{folder}: holds no finished comparison; run `m3e evaluate --out` there first")
+    for name in (LOG_NAME, _INSTANCES_NAME):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder}: lacks {name}; copy the whole folder, or run the comparison again")
     stored, outcomes = read_settings(folder), SearchLog(folder / LOG_NAME).outcomes
     content = read_bytes(folder / _INSTANCES_NAME, limit=(folder / _INSTANCES_NAME).stat().st_size)
     try:
-        tables: dict[int, dict[str, np.ndarray]] = {}
+        tables: dict[str, dict[str, np.ndarray]] = {}
         for key, table in safetensors.numpy.load(content).items():
             index, name = key.split(".")
-            tables.setdefault(int(index), {})[name] = table
-        cases = [_case(fields, tables[index]) for index, fields in enumerate(stored["cases"])]
+            tables.setdefault(index, {})[name] = table
+        cases = [_case(fields, tables, index) for index, fields in enumerate(stored["cases"])]
         methods = [Method(**fields) for fields in stored["methods"]]
         searches = zip(searches_of(cases, methods, stored["seeds"]), stored["rows"], strict=True)
         rows = [
@@ -78,12 +84,19 @@ def load_run(folder: PathLike) -> Run:
     return Run(cases, methods, rows, **settings)
 
 
-def _case(fields: dict[str, Any], tables: dict[str, np.ndarray]) -> Case:
-    labels = json.loads(tables.pop("labels").tobytes())
-    instance = Instance.from_stored(labels | tables)
-    if instance.fingerprint != fields["instance"]:
-        raise ValueError(f"the tables of {fields['name']} have changed")
-    return Case(**{**fields, "instance": instance})
+def _fingerprints(case: Case) -> dict[str, str]:
+    return {field: instance.fingerprint for field in _INSTANCES if (instance := getattr(case, field))}
+
+
+def _case(fields: dict[str, Any], tables: dict[str, dict[str, np.ndarray]], index: int) -> Case:
+    restored = dict(fields)
+    for field, suffix in _INSTANCES.items():
+        if field == "instance" or fields.get(field):
+            own = tables[f"{index}{suffix}"]
+            restored[field] = Instance.from_stored(json.loads(own.pop("labels").tobytes()) | own)
+            if restored[field].fingerprint != fields[field]:
+                raise ValueError(f"the tables of {fields['name']} have changed")
+    return Case(**restored)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -17,10 +17,9 @@ from m3e_env.files.storage import atomic_writer
 from m3e_env.search.counter import Improvement
 
 LOG_NAME = "searches.jsonl"
-_FORMAT = Format("m3e-searches")  # its migrations get one search's line at a time
 _SYNC_SECONDS = 2.0  # a kill loses nothing, and a power cut no more than this
 _MAX_LINE_BYTES = 64 * 2**20
-_FAILURE = {"status": str, "seconds": float, "reads_tables": bool, "error": str}
+_FAILURE = {"status": str, "seconds": float, "reads_tables": bool, "online": bool, "error": str}
 _SUCCESS = {
     "status": str,
     "makespan": float,
@@ -29,10 +28,20 @@ _SUCCESS = {
     "seconds": float,
     "history": list,
     "queues": list,
+    "not_before": list,  # empty if no job is held
+    "online": bool,
     "reads_tables": bool,
     "proven_optimal": bool,
     "details": dict,
 }
+
+
+def _before_requests(search: Outcome) -> Outcome:
+    """Version 1 had no online solvers, and no mapping held a job back."""
+    return {**search, "online": False} | ({"not_before": []} if search.get("status") == "ok" else {})
+
+
+_FORMAT = Format("m3e-searches", (_before_requests,))  # its migrations get one search's line at a time
 
 
 class SearchLog:
@@ -82,12 +91,20 @@ class SearchLog:
                 if not line.endswith(b"\n") and len(line) < _MAX_LINE_BYTES:
                     return
                 if number == 1:
-                    with errors_at(self.path):
-                        _, self._version = _FORMAT.unwrap(line)
-                        _FORMAT.check(self._version)
+                    self._read_header(line)
                 else:
                     self._read_search(number, line)
                 self._whole_bytes += len(line)
+
+    def _read_header(self, line: bytes) -> None:
+        try:
+            _, self._version = _FORMAT.unwrap(line)
+        except InputError as error:
+            raise InputError(
+                f"{self.path}, line 1: the header is damaged; restore the file, or run again with --overwrite"
+            ) from error
+        with errors_at(self.path):
+            _FORMAT.check(self._version)
 
     def _read_search(self, number: int, line: bytes) -> None:
         entry = None
@@ -103,6 +120,7 @@ class SearchLog:
 
 def row_of(case: str, method: str, checkpoint: int, seed: int, outcome: Outcome) -> Row:
     fields = {**outcome, "history": tuple(map(Improvement._make, outcome.get("history", ())))}
+    fields["not_before"] = fields.get("not_before") or None
     return Row(case, method, seed, checkpoint=checkpoint, **fields)
 
 

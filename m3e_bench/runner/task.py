@@ -11,7 +11,8 @@ import numpy as np
 
 from m3e_bench.records import Scalar, Status
 from m3e_bench.runner.recipe import Recipe
-from m3e_env import InputError, Result, SampleCounter, simulate, simulate_batch
+from m3e_env import InputError, Instance, Mapping, Result, SampleCounter, simulate
+from m3e_env.simulation.simulator import scorer_for
 
 Outcome = dict[str, Any]  # a Row's fields from `status` on, in JSON's types
 INTERRUPTED = "interrupted"  # the status of an outcome that is shown, but never stored
@@ -32,8 +33,8 @@ class Task:
 
 
 def failure(task: Task, status: Status, error: str, seconds: float = 0.0) -> Outcome:
-    reads_tables = bool(task.recipe.reads_tables)
-    return {"status": status, "seconds": seconds, "reads_tables": reads_tables, "error": error[:1000]}
+    kind = {"reads_tables": bool(task.recipe.reads_tables), "online": bool(task.recipe.online)}
+    return {"status": status, "seconds": seconds, **kind, "error": error[:1000]}
 
 
 def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[float], None]) -> Outcome:
@@ -49,8 +50,7 @@ def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[flo
     try:
         instance = pickle.loads(task.instance)
         solver = task.recipe.make()
-        no_genomes = np.empty((0, instance.num_jobs), np.int64)
-        simulate_batch(instance, no_genomes, no_genomes)  # compiling must not count against the timeout
+        scorer_for(instance, task.objective).warm_up()  # compiling must not count against the timeout
         solver.warm_up()
         on_start()
         result = solver.solve(
@@ -61,11 +61,25 @@ def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[flo
         return failure(task, "failed", _describe(error))
 
 
+def holds_up(outcome: Outcome, instance: Instance, objective: str) -> bool:
+    """Whether the simulator gives a stored search's mapping the scores that are stored with it."""
+    try:
+        schedule = simulate(instance, Mapping(outcome["queues"], outcome["not_before"] or None))
+    except InputError:
+        return False
+    scores = {"makespan": schedule.makespan, "value": schedule.value(objective)}
+    return all(_agrees(outcome[name], score) for name, score in scores.items())
+
+
+def _agrees(claimed: float, simulated: float) -> bool:
+    return abs(claimed - simulated) <= 1e-9 * simulated
+
+
 def _confirmed(task: Task, result: Result) -> Outcome:
     """The outcome, with scores from the simulator and not from the solver's word."""
     schedule = simulate(pickle.loads(task.instance), result.mapping)
     value = schedule.value(task.objective)
-    if not abs(result.value - value) <= 1e-9 * value:
+    if not _agrees(result.value, value):
         raise InputError(f"it reported {result.value:.9g}, but the simulator gives {value:.9g}")
     if task.samples is not None and result.samples > task.samples:
         raise InputError(f"it took {result.samples:,} samples of the {task.samples:,} allowed")
@@ -77,6 +91,8 @@ def _confirmed(task: Task, result: Result) -> Outcome:
         "seconds": float(result.seconds),
         "history": [[int(at), round(float(time), 7), float(best)] for at, time, best in result.history],
         "queues": result.mapping.queues,
+        "not_before": result.mapping.not_before or [],
+        "online": bool(result.online),
         "reads_tables": bool(result.reads_tables),
         "proven_optimal": bool(result.proven_optimal),
         "details": {str(name): _scalar(detail) for name, detail in result.details.items()},

@@ -44,9 +44,10 @@ def serve(messages_fd: int) -> None:
     threading.Thread(target=_receive, args=(inbox, tasks), daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt, BrokenPipeError):
         while True:
-            outcome = perform(
-                tasks.get(), lambda: outbox.send("started"), lambda share: outbox.send("progress", share)
-            )
+            with contextlib.chdir("."):  # back afterwards, wherever the solver went
+                outcome = perform(
+                    tasks.get(), lambda: outbox.send("started"), lambda share: outbox.send("progress", share)
+                )
             outbox.send("outcome", outcome)
     os._exit(1)
 

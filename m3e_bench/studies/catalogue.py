@@ -66,7 +66,7 @@ def run_studies(
             **flags,
         )
         # The runs guard their own results. What is written here only draws them, so it is always replaced.
-        with claim_folder(bench.folder, "study", resume=True) as folder:
+        with claim_folder(bench.folder, "study", overwrite=bench.overwrite, resume=True) as folder:
             files = [folder.reserve(f"{name}.{suffix}") for suffix in ("csv", "png", "pdf")]
             records, figure = study.find(bench)
             write_table(files[0], list(records[0]), [list(record.values()) for record in records])

@@ -1,6 +1,8 @@
 """The frozen files: for each instance its recipe and fingerprint, and any bound and best mapping."""
 
 import json
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from m3e_env.files.documents import Format
 from m3e_env.files.storage import write_atomic
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
+from m3e_env.problem.platform import Platform
 
 FOLDER = Path(__file__).parent / "data"
 _FORMAT = Format("m3e-suite")
@@ -50,6 +53,24 @@ def labels_of(workload: str, platform: str, instance: Instance) -> dict[str, Sca
         "bandwidth": instance.bandwidth,
         "jobs": instance.num_jobs,
     }
+
+
+def chip_labels(chip: Platform) -> dict[str, Scalar]:
+    """What a comparison of designs says of the chip. A total needs every core's figure."""
+    kinds = []
+    for core, count in Counter(chip.cores).items():
+        array = (
+            f"{core.dataflow} {core.rows}×{core.cols}{' flexible' * core.flexible}"
+            if core.dataflow
+            else core.name
+        )
+        kinds.append(f"{count} × {array}" + (f", {core.buffer_kb:g} KB" if core.buffer_kb else ""))
+    pes = [(core.rows or 0) * (core.cols or 0) for core in chip.cores]
+    totals: dict[str, Sequence[float]] = {
+        "pes": pes,
+        "buffer_kb": [core.buffer_kb or 0.0 for core in chip.cores],
+    }
+    return {"cores": "; ".join(kinds)} | {key: sum(each) for key, each in totals.items() if all(each)}
 
 
 def frozen_path(suite: str, split: str, folder: Path = FOLDER) -> Path:

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from m3e_bench.records import Case
-from m3e_bench.suites.frozen import labels_of
+from m3e_bench.suites.frozen import chip_labels, labels_of
 from m3e_env.base.checks import check_memory, positive_number, whole_number
 from m3e_env.base.errors import InputError, errors_at
 from m3e_env.files.documents import Format
 from m3e_env.files.text import shown
 from m3e_env.files.toml import read_toml
 from m3e_env.generation.groups import GroupGenerator
-from m3e_env.problem.platform import PRESETS
+from m3e_env.problem.platform import PRESETS, Platform
 from m3e_env.problem.platform_file import resolve_platform
 from m3e_env.workloads import MODELS, TASKS
 from m3e_env.workloads.zoo.catalogue import find_name
@@ -32,7 +32,7 @@ _KEYS = (
     "samples",
     "seeds",
 )
-_MAX_CASES = 10_000
+MAX_CASES = 10_000
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -73,20 +73,19 @@ def grid_cases(
     """A case for each combination. Drawn groups use the seeds from 0 up, the same on every design."""
     if platforms is None:
         raise InputError("no platform is given; list some in the suite's file, or pass --platform")
-    chips = [resolve_platform(platform) for platform in _listed("platforms", platforms)]
+    named_chips = named_platforms(_listed("platforms", platforms))
+    chips = [chip for _, chip in named_chips]
     rates: list[float | None] = [None]
     if bandwidths is not None:
         rates = [positive_number("a bandwidth (GB/s)", rate) for rate in _listed("bandwidths", bandwidths)]
-    instances = whole_number("instances", instances, high=_MAX_CASES)
+    instances = whole_number("instances", instances, high=MAX_CASES)
     count = len(workloads) * len(chips) * len(rates) * instances
-    whole_number("the suite's number of instances", count, high=_MAX_CASES)
+    whole_number("the suite's number of instances", count, high=MAX_CASES)
     if cost_model is None and not all(chip.name in PRESETS for chip in chips):
         cost_model = "traffic"  # designs compare only under one cost model
 
     cases, table_bytes = [], 0
     workload_names: Counter[str] = Counter()
-    chip_names: Counter[str] = Counter()
-    named_chips = [(_distinct(chip.name, chip_names), chip) for chip in chips]
     for workload in workloads:
         label = None
         for (chip_name, chip), rate in itertools.product(named_chips, dict.fromkeys(rates)):
@@ -101,8 +100,15 @@ def grid_cases(
                 instance = groups(seed)
                 group = f"{label} #{seed}" if groups.draws else label
                 title = f"{group} {chip_name} {instance.bandwidth:.15g} GB/s"
-                cases.append(Case(title, instance, suite=name, labels=labels_of(label, chip_name, instance)))
+                labels = labels_of(label, chip_name, instance) | chip_labels(chip)
+                cases.append(Case(title, instance, suite=name, labels=labels))
     return cases
+
+
+def named_platforms(platforms: Sequence[Any]) -> list[tuple[str, Platform]]:
+    """Each platform, with a name that no other has."""
+    names: Counter[str] = Counter()
+    return [(_distinct(chip.name, names), chip) for chip in map(resolve_platform, platforms)]
 
 
 def _listed(key: str, value: Any) -> list[Any]:

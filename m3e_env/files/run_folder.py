@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import json
 import shutil
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -10,10 +11,11 @@ from filelock import FileLock, Timeout
 
 from m3e_env.base.errors import InputError
 from m3e_env.files.documents import Format
-from m3e_env.files.storage import PathLike
+from m3e_env.files.storage import PathLike, read_bytes
 
 _FORMAT = Format("m3e-folder")
 _MANIFEST, _LOCK, _STAGE = ".m3e-folder.json", ".m3e-lock", ".m3e-stage"
+_SET_ASIDE = ".m3e-folder.damaged"  # while it is there, a run replaces whatever has the name of its own files
 
 
 class RunFolder:
@@ -58,6 +60,7 @@ class RunFolder:
         """From now on, only `overwrite` replaces this run."""
         self.finished = True
         self._save()
+        (self.path / _SET_ASIDE).unlink(missing_ok=True)
 
     def clear(self) -> None:
         """Remove the files that runs wrote here, and the folders that this leaves empty."""
@@ -66,13 +69,16 @@ class RunFolder:
 
     def _remove(self, patterns: set[str], spare: set[Path]) -> None:
         for path in {path for pattern in patterns for path in self._matches(pattern)} - spare:
-            if path.is_file() and path.parent.resolve().is_relative_to(self.path.resolve()):
+            if self._holds(path):
                 path.unlink()
                 with contextlib.suppress(OSError):
                     for parent in path.relative_to(self.path).parents[:-1]:
                         (self.path / parent).rmdir()
         self._patterns = self._patterns - patterns
         self._save()
+
+    def _holds(self, path: Path) -> bool:
+        return path.is_file() and path.parent.resolve().is_relative_to(self.path.resolve())
 
     def _matches(self, pattern: str) -> list[Path]:
         if glob.has_magic(pattern):
@@ -83,7 +89,9 @@ class RunFolder:
         new = patterns - self._patterns
         for pattern in sorted(new):
             for path in self._matches(pattern):
-                raise InputError(f"{path}: M3E did not write this file; move it, or choose another --out")
+                if not ((self.path / _SET_ASIDE).exists() and self._holds(path)):
+                    raise InputError(f"{path}: M3E did not write this file; move it, or choose another --out")
+                path.unlink()
         if new:
             self._patterns |= new
             self._save()
@@ -108,6 +116,19 @@ def _is_inside(pattern: object) -> bool:
     return bool(path.parts) and not path.is_absolute() and ".." not in path.parts
 
 
+def _set_aside_if_damaged(manifest: Path, overwrite: bool) -> None:
+    """A power cut can leave the manifest empty, and then nothing says which files are a run's."""
+    if not manifest.exists():
+        return
+    content = read_bytes(manifest)
+    try:
+        json.loads(content)
+    except (ValueError, RecursionError) as error:
+        if not overwrite:
+            raise InputError(f"{manifest}: damaged; choose another --out, or pass --overwrite") from error
+        manifest.replace(manifest.with_name(_SET_ASIDE))
+
+
 @contextlib.contextmanager
 def claim_folder(
     path: PathLike, kind: str, *, overwrite: bool = False, resume: bool = False
@@ -129,6 +150,7 @@ def claim_folder(
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"{root}: cannot be an output folder ({reason}); choose another --out") from error
     try:
+        _set_aside_if_damaged(root / _MANIFEST, overwrite)
         folder = RunFolder(root, kind)
         same_kind = folder.kind == kind
         if not overwrite and (not same_kind or (folder.finished and not resume)):

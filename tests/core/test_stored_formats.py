@@ -53,7 +53,10 @@ def test_a_table_migrates_once():
 def test_an_old_search_log_migrates_and_grows_in_the_new_version(tmp_path, monkeypatch):
     path = Path(shutil.copy(SAMPLES / "run-v1" / "searches.jsonl", tmp_path))
     ((key, old),) = store.SearchLog(path).outcomes.items()
-    doubled = Format("m3e-searches", (lambda search: {**search, "samples": 2 * search["samples"]},))
+    today = store._FORMAT
+    doubled = Format(
+        today.kind, (*today.migrations, lambda search: {**search, "samples": 2 * search["samples"]})
+    )
     monkeypatch.setattr(store, "_FORMAT", doubled)
     log = store.SearchLog(path)
     assert path.read_bytes() == (SAMPLES / "run-v1" / "searches.jsonl").read_bytes()
@@ -61,7 +64,7 @@ def test_an_old_search_log_migrates_and_grows_in_the_new_version(tmp_path, monke
     samples = {key: outcome["samples"] for key, outcome in store.SearchLog(path).outcomes.items()}
     assert samples == {key: 2 * old["samples"], "new": old["samples"]}
     monkeypatch.undo()
-    with pytest.raises(InputError, match=r"version 2, but .* upgrade M3E"):
+    with pytest.raises(InputError, match=rf"version {doubled.version}, but .* upgrade M3E"):
         store.SearchLog(path)
 
 

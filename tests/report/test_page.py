@@ -77,7 +77,7 @@ def test_the_page_opens_offline_and_a_job_can_be_hovered(report, browser):
 
     assert {*page.locator("#ranking-table td.words").all_text_contents()} == {"magma", *AWKWARD}
     assert page.locator("script").count() == 1
-    assert page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 4
+    assert page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 8
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert problems == []
 
@@ -93,14 +93,18 @@ def test_the_csv_holds_the_ranking_in_full_and_no_formula(report, awkward_run):
 
 
 def test_every_table_comes_in_three_forms_and_every_figure_as_pdf(report):
-    tables = "ranking ranking_without_failures differences throughput designs methods training failures setup"
+    tables = "ranking ranking_without_failures differences throughput methods training failures setup"
+    tables += " energy chips designs design_tenants"
     expected = {f"{name}.{suffix}" for name in tables.split() for suffix in ("csv", "md", "tex")}
     assert {path.name for path in (report / "tables").iterdir()} == expected | {
         "convergence.csv",
         "gantt.csv",
     }
     pictures = {path.stem: path.read_bytes() for path in (report / "figures").iterdir()}
-    assert pictures.keys() == {"throughput", "quality", "convergence", "designs", "gantt"}
+    assert pictures.keys() == {
+        *("throughput", "quality", "convergence", "energy", "gantt"),
+        *("designs", "pareto", "designs-2", "pareto-2"),
+    }
     assert all(content.startswith(b"%PDF") and b"/Type3" not in content for content in pictures.values())
 
 

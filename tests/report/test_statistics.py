@@ -235,8 +235,9 @@ def test_designs_are_intervals_in_seconds_over_the_same_jobs():
     rows = [
         search(m, [(1, 1.0, v * f)], case=name) for name, v in best.items() for m, f in (("a", 2), ("b", 1))
     ]
-    (designs,) = compare_designs(Grid(Run(cases, [Method("a"), Method("b")], rows)))
-    assert [(d.name, verdict(d, designs[0])) for d in designs] == [
+    (comparison,) = compare_designs(Grid(Run(cases, [Method("a"), Method("b")], rows)))
+    (designs,) = comparison.contests
+    assert [(d.name, verdict(d, designs)) for d in designs] == [
         ("fast, 4 GB/s", "best found"),
         ("slow, 4 GB/s", "proven slower"),
         ("near, 4 GB/s", "not separated"),

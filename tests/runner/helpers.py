@@ -22,7 +22,12 @@ def small_cases(count=2, jobs=12):
 
 def untimed(run):
     return [
-        dataclasses.replace(row, seconds=0.0, history=[(at, value) for at, _, value in row.history])
+        dataclasses.replace(
+            row,
+            seconds=0.0,
+            history=[(at, value) for at, _, value in row.history],
+            details={name: value for name, value in row.details.items() if not name.endswith("seconds")},
+        )
         for row in run.rows
     ]
 

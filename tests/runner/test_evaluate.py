@@ -1,5 +1,4 @@
 import csv
-import dataclasses
 import json
 
 import numpy as np
@@ -11,14 +10,13 @@ from agents import make_solver
 from agents.rl.policy.checkpoint import BEST, Checkpoint, TrainingCost
 from agents.rl.policy.inference import weight_shapes
 from m3e_bench.cli import main
-from m3e_bench.evaluation.cases import Selection, missing_kinds, one_instance, subset
+from m3e_bench.evaluation.cases import Selection, missing_kinds, subset
 from m3e_bench.evaluation.files import file_names
 from m3e_bench.evaluation.methods import choose_methods, parse_method
 from m3e_bench.records import Case, Method
 from m3e_bench.runner import load_run
 from m3e_bench.suites.recipes import DEFINITIONS
 from m3e_env import InputError, Instance, Mapping, simulate
-from m3e_env.problem.platform_file import resolve_platform
 from tests.runner.helpers import ROOT, SOLVERS, start_python
 
 
@@ -196,9 +194,8 @@ def test_a_subset_names_what_its_stride_skips():
 
 
 def test_a_repeated_bandwidth_runs_once_on_the_instance_that_score_and_inspect_take():
-    flags = dict.fromkeys(field.name for field in dataclasses.fields(Selection))
-    (case,) = Selection(**flags | {"bandwidth": ["1", "1.0"]}).load().cases
-    alone = one_instance(None, resolve_platform("S2", 1), None, None, 0, None)
+    (case,) = Selection(bandwidth=["1", "1.0"]).load().cases
+    alone = Selection(bandwidth=["1"]).one_case(0).instance
     assert case.instance.fingerprint == alone.fingerprint
 
 

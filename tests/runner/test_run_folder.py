@@ -51,6 +51,23 @@ def test_overwriting_removes_only_our_files(tmp_path):
         assert visible(tmp_path) == ["logs", "logs/mine.txt"]
 
 
+@pytest.mark.parametrize("content", [b"", b"\0" * 80, b'{"format": "m3e-fol'])
+def test_overwriting_recovers_from_a_damaged_manifest(tmp_path, content):
+    train(tmp_path)
+    (tmp_path / ".m3e-folder.json").write_bytes(content)
+    (tmp_path / "weights").write_text("old")
+    (tmp_path / "mine.txt").touch()
+    with pytest.raises(InputError, match=r"damaged.*--overwrite"):
+        train(tmp_path)
+    with claim_folder(tmp_path, "training", overwrite=True):
+        pass  # stopped before it wrote anything
+    train(tmp_path)
+    assert visible(tmp_path) == ["logs", "logs/events.1", "mine.txt", "weights"]
+    assert (tmp_path / "weights").read_text() == "new"
+    with claim_folder(tmp_path, "training", overwrite=True) as folder, pytest.raises(InputError):
+        folder.reserve("mine.txt")
+
+
 def test_a_users_file_is_never_replaced(tmp_path):
     (tmp_path / "weights").write_text("mine")
     with pytest.raises(InputError, match="did not write this file"):

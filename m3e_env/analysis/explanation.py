@@ -1,4 +1,4 @@
-"""Why a schedule takes as long as it does, and each job's figures."""
+"""Why a schedule takes as long as it does."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,11 +6,9 @@ from typing import Literal
 import numpy as np
 
 from m3e_env.base.arrays import Floats
-from m3e_env.files.storage import PathLike
-from m3e_env.files.table import write_table
 from m3e_env.problem.schedule import Schedule
 
-Limit = Literal["compute", "bandwidth", "one job"]
+Limit = Literal["compute", "bandwidth", "one job", "one path"]
 
 _ONE_JOB_SHARE = 0.9  # of the busiest core's work
 
@@ -34,19 +32,24 @@ def explain(schedule: Schedule) -> Explanation:
 
     The limit is `bandwidth` if moving the bytes takes longer than the busiest core's work with no stall.
     Otherwise it is `one job` if the longest job is nine tenths as long as that work, and else `compute`.
+    With edges or arrivals, it is `one path` if some request, even alone, would end later than all of those.
     """
     instance, makespan = schedule.instance, schedule.makespan
-    latency = _as_placed(schedule, instance.latency)
+    latency = as_placed(schedule, instance.latency)
     work = np.bincount(schedule.core, latency, instance.num_cores) / makespan
     busy = np.bincount(schedule.core, schedule.end - schedule.start, instance.num_cores) / makespan
-    transfer = float(latency @ _as_placed(schedule, instance.demand)) / instance.bytes_per_cycle / makespan
+    transfer = float(latency @ as_placed(schedule, instance.demand)) / instance.bytes_per_cycle / makespan
     finish = dict.fromkeys(instance.tenants, 0.0)
     for tenant, end in zip(instance.tenants, schedule.end.tolist(), strict=True):
         finish[tenant] = max(finish[tenant], end)
 
     busiest, longest = int(work.argmax()), int(latency.argmax())
     limit: Limit
-    if transfer > work[busiest]:
+    ordered = {"edges", "requests"} & {*instance.features}
+    path = float((instance.graph.arrival + instance.graph.alone).max()) / makespan if ordered else 0.0
+    if path > max(transfer, work[busiest]):
+        limit, share, cause = "one path", path, "the longest path of jobs, with the wait for its arrival,"
+    elif transfer > work[busiest]:
         limit, share, cause = "bandwidth", transfer, f"moving the bytes at {instance.bandwidth:g} GB/s"
     elif latency[longest] / makespan >= _ONE_JOB_SHARE * work[busiest]:
         limit, share = "one job", latency[longest] / makespan
@@ -66,29 +69,5 @@ def explain(schedule: Schedule) -> Explanation:
     )
 
 
-def write_jobs_csv(path: PathLike, schedule: Schedule) -> None:
-    """One row a job, in the instance's order. Cells whose value the instance lacks are empty."""
-    instance = schedule.instance
-    latency, unknown = _as_placed(schedule, instance.latency), [None] * instance.num_jobs
-    columns = {
-        "job": range(instance.num_jobs),
-        "name": instance.job_names,
-        "tenant": instance.tenants,
-        "core": schedule.core.tolist(),
-        "core_name": [instance.core_names[core] for core in schedule.core.tolist()],
-        "start_cycles": schedule.start.tolist(),
-        "end_cycles": schedule.end.tolist(),
-        "start_seconds": list(map(instance.to_seconds, schedule.start.tolist())),
-        "end_seconds": list(map(instance.to_seconds, schedule.end.tolist())),
-        "latency_cycles": latency.tolist(),
-        "stall_cycles": np.maximum(schedule.end - schedule.start - latency, 0.0).tolist(),
-        "bytes": (latency * _as_placed(schedule, instance.demand)).tolist(),
-        "energy_j": unknown if instance.energy is None else _as_placed(schedule, instance.energy).tolist(),
-        "macs": unknown if instance.macs is None else instance.macs.tolist(),
-        "cost_model": [instance.cost_model] * instance.num_jobs,
-    }
-    write_table(path, list(columns), zip(*columns.values(), strict=True))
-
-
-def _as_placed(schedule: Schedule, table: Floats) -> Floats:
+def as_placed(schedule: Schedule, table: Floats) -> Floats:
     return table[np.arange(len(table)), schedule.core]

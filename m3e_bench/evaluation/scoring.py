@@ -1,0 +1,48 @@
+"""One mapping's price, as text for a terminal and as data for scripts."""
+
+import dataclasses
+from typing import Any
+
+from m3e_bench.evaluation.explanation import explanation_text
+from m3e_bench.measures import measure, split_record
+from m3e_bench.plain_text import printable
+from m3e_bench.records import Case
+from m3e_bench.report.request_tables import tenant_record
+from m3e_bench.report.text import duration
+from m3e_env import Schedule, lower_bound
+from m3e_env.analysis import explain
+from m3e_env.problem.objectives import OBJECTIVES
+
+
+def score_text(case: Case, schedule: Schedule, has_requests: bool) -> str:
+    instance, measures = case.instance, measure(case, schedule.mapping, has_requests)
+    heading = f"{instance.name}, {instance.cost_model} costs"
+    if has_requests:
+        heading += f", {instance.sharing} sharing"
+    else:
+        heading += f": at most {_gap(schedule):.2%} above the optimum"
+    if measures.traffic_seconds is not None:
+        heading += f". Under traffic costs it takes {duration(measures.traffic_seconds, 4)}"
+    return f"{printable(heading)}\n{explanation_text(schedule, measures.answers)}"
+
+
+def score_data(case: Case, schedule: Schedule, has_requests: bool) -> dict[str, Any]:
+    instance, measures = case.instance, measure(case, schedule.mapping, has_requests)
+    data = {
+        "cost_model": instance.cost_model,
+        "sharing": instance.sharing,
+        "lower_bound": lower_bound(instance),
+        "gap": _gap(schedule),
+        **split_record(measures.energy_split),
+        "traffic_seconds": measures.traffic_seconds,
+        **dataclasses.asdict(explain(schedule)),
+    }
+    if served := measures.answers:
+        data |= {name: getattr(served, name) for name in ("misses", "antt", "system_throughput", "fairness")}
+        data["mean_latency_seconds"] = served.mean_latency
+        data["tenants"] = [tenant_record(tenant, 1) for tenant in served.tenants]
+    return data
+
+
+def _gap(schedule: Schedule) -> float | None:
+    return OBJECTIVES["makespan"].proven_gap(schedule.makespan, lower_bound(schedule.instance))

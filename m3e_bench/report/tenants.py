@@ -1,0 +1,92 @@
+"""How each method served each tenant, over all of a workload's instances."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from m3e_bench.report.bootstrap import Estimate, mean_estimate
+from m3e_bench.report.grid import Grid, Searches
+from m3e_bench.report.groups import group_by
+from m3e_bench.report.statistics import best_first, paired_points, reference_of
+from m3e_env.analysis import Answers, TenantAnswers, pooled_tenants
+from m3e_env.base.arrays import Floats
+
+MOST_MISSED = 0.01  # a tenant is on time if it misses no more than this share
+
+
+@dataclass(frozen=True, kw_only=True)
+class TenantLine:
+    workload: str
+    title: str  # the tenant's name, after its workload's if the run has several
+    method: str
+    tenant: TenantAnswers  # of its requests in all of the method's searches together
+    searches: int
+    behind: Estimate | None  # its missed share less that under the reference, paired by instance and seed
+
+
+def tenant_lines(grid: Grid) -> list[TenantLine]:
+    """By workload, then tenant, then rank. A method that failed on a workload has no line for it."""
+    workloads, reference, lines = group_by(grid.cases, "workload"), reference_of(grid), []
+    methods = best_first(grid)
+    for workload, indices in workloads.items():
+        served = {s.label: found for s in methods if (found := _answers(s, indices)) is not None}
+        shares = {label: _missed_shares(found) for label, found in served.items()}
+        pooled = {label: pooled_tenants(found.ravel().tolist()) for label, found in served.items()}
+        for tenants in zip(*pooled.values(), strict=True):
+            for label, tenant in zip(pooled, tenants, strict=True):
+                behind = None
+                if tenant.missed is not None and reference.label in shares.keys() - {label}:
+                    behind = _paired(shares[label][tenant.name], shares[reference.label][tenant.name])
+                title = f"{workload}: {tenant.name}" if len(workloads) > 1 else tenant.name
+                lines.append(
+                    TenantLine(
+                        workload=workload,
+                        title=title,
+                        method=label,
+                        tenant=tenant,
+                        searches=served[label].size,
+                        behind=behind,
+                    )
+                )
+    return lines
+
+
+def worst_tenant(lines: Sequence[TenantLine], method: str) -> TenantLine | None:
+    """The one that misses most or, where none misses, the one that is slowed most."""
+    own = [line for line in lines if line.method == method]
+    return max(own, key=lambda line: (line.tenant.missed or 0.0, line.tenant.antt), default=None)
+
+
+def all_on_time(tenants: Sequence[TenantAnswers]) -> bool | None:
+    """Whether each tenant with deadlines meets 99% of them. None where there are no deadlines."""
+    missed = [tenant.missed for tenant in tenants if tenant.missed is not None]
+    return max(missed) <= MOST_MISSED * (1 + 1e-9) if missed else None
+
+
+def mean_misses(searches: Sequence[Answers]) -> float | None:
+    shares = [found.misses for found in searches if found.misses is not None]
+    return statistics.fmean(shares) if shares else None
+
+
+def _answers(searches: Searches, indices: Sequence[int]) -> np.ndarray | None:
+    """As (instances, checkpoints, seeds), or None unless every search has them."""
+    every = np.empty(len(searches.rows), object)
+    every[:] = searches.answers
+    found = every.reshape(searches.shape)[indices]
+    return found if all(found.flat) else None
+
+
+def _missed_shares(found: np.ndarray) -> dict[str, Floats]:
+    """For each tenant, its share in each search. NaN where an instance gave it no deadline."""
+    shares: dict[str, Floats] = {}
+    for place, each in np.ndenumerate(found):
+        for tenant in each.tenants:
+            if tenant.missed is not None:
+                shares.setdefault(tenant.name, np.full(found.shape, np.nan))[place] = tenant.missed
+    return shares
+
+
+def _paired(ours: Floats, theirs: Floats) -> Estimate:
+    return mean_estimate(paired_points(ours, theirs)[~np.isnan(ours[:, 0, 0])])
