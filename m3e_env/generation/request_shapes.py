@@ -33,7 +33,8 @@ class RequestShapes:
             edges.append(np.concatenate([inward, *own]))
             from_leader.append(np.arange(len(edges[-1])) < len(inward))
         self._edge_counts = np.array([len(each) for each in edges])
-        self._rows, self._edges, self._from_leader = map(np.concatenate, (rows, edges, from_leader))
+        self._rows, self._edges = np.concatenate(rows), np.concatenate(edges)
+        self._from_leader = np.concatenate(from_leader)
 
     def laid_out(self, tenants: Ints, followed: Ints) -> tuple[Ints, Ints, Ints]:
         """The rows, starts and edges of requests of these tenants, each behind the request in `followed`."""

@@ -66,7 +66,8 @@ def _costed(workload: Workload, chip: Platform, cost_model: str | CostModel) -> 
     run = cost_layers(
         workload.layers, chip, cost_model, name=workload.name, own_models=True, independent=False
     )
-    return dataclasses.replace(run, edges=workload.edges, notices=(*workload.notices, *run.notices))
+    edges = np.array(workload.edges, np.int64).reshape(-1, 2)
+    return dataclasses.replace(run, edges=edges, notices=(*workload.notices, *run.notices))
 
 
 _cached = functools.lru_cache(maxsize=256)(_costed)

@@ -65,14 +65,8 @@ def _bandwidth(value: object, clock_ghz: float) -> float:
 
 
 def _cores(top: Section) -> list[Core]:
-    tables = top.get("cores")
-    tables = [tables] if isinstance(tables, dict) else tables
-    with top.at("cores"):
-        if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-            raise InputError("cores must be one or more [[cores]] tables")
-        whole_number("the number of cores", len(tables), high=MAX_CORES)
     cores: list[Core] = []
-    for section in top.children("cores", tables):
+    for section in top.tables("cores", MAX_CORES):
         core = _core(section)
         with section.at("count"):
             count = whole_number("count", section.get("count", 1), high=MAX_CORES)
