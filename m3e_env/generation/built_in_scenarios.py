@@ -18,10 +18,11 @@ SCENARIOS: Mapping[str, BuiltInScenario] = MappingProxyType(
             "AR glasses: periodic frames, and a model that follows another",
             0.2,
             (
-                "mobilenet_v2:name=eyes:rate=60:deadline=10ms",
+                "mobilenet_v2:name=eyes:rate=60:deadline=5ms",
                 "squeezenet:name=gaze:after=eyes:probability=0.5:weight=2",
                 "mnasnet:name=hands:rate=45",
-                "resnet50:name=scene:rate=30",
+                "resnet50:name=depth:image_size=320:rate=30",
+                "vit:name=scene:rate=30",
             ),
         ),
         "serving": BuiltInScenario(
