@@ -1,0 +1,116 @@
+"""A schedule in Chrome's trace event format, which Perfetto opens."""
+
+import functools
+import itertools
+import json
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from m3e_env.base.arrays import Floats
+from m3e_env.base.checks import MAX_CORES
+from m3e_env.files.storage import PathLike, atomic_writer
+from m3e_env.plots.timeline import totals
+from m3e_env.problem.instance import Instance
+from m3e_env.problem.schedule import Schedule
+
+# Cores are the threads 1, 2 and so on. One with its process's number would count as the main thread.
+_CHIP, _REQUESTS = MAX_CORES + 1, MAX_CORES + 2
+_EVENTS_AT_ONCE = 10_000
+
+Quote = Callable[[str], str]
+
+
+def write_trace(path: PathLike, schedule: Schedule) -> None:
+    """Write `schedule` to the JSON file `path`, for ui.perfetto.dev or chrome://tracing.
+
+    It has a track for each core, one for the bandwidth in use, and each tenant's requests. Times are
+    rounded to nanoseconds.
+    """
+    quote = functools.cache(_quoted)
+    events = itertools.chain(
+        _track_names(schedule.instance),
+        _jobs(schedule, quote),
+        _bandwidth(schedule),
+        _requests(schedule, quote),
+    )
+    with atomic_writer(path) as stream:
+        stream.write(
+            b'{"displayTimeUnit":"ns","otherData":{"format":"m3e-trace","version":1},"traceEvents":[\n'
+        )
+        stream.write(next(events).encode())
+        while some := list(itertools.islice(events, _EVENTS_AT_ONCE)):
+            stream.write(",\n".join(["", *some]).encode())
+        stream.write(b"\n]}\n")
+
+
+def _track_names(instance: Instance) -> Iterator[str]:
+    def event(kind: str, process: int, thread: int, arguments: str) -> str:
+        return f'{{"ph":"M","name":"{kind}","pid":{process},"tid":{thread},"args":{{{arguments}}}}}'
+
+    yield event("process_name", _CHIP, _CHIP, f'"name":{_quoted(instance.name)}')
+    if "requests" in instance.features:
+        yield event("process_name", _REQUESTS, _REQUESTS, '"name":"requests"')
+    for thread, name in enumerate(instance.core_names, 1):
+        yield event("thread_name", _CHIP, thread, f'"name":{_quoted(name)}')
+        yield event("thread_sort_index", _CHIP, thread, f'"sort_index":{thread}')
+
+
+def _jobs(schedule: Schedule, quote: Quote) -> Iterator[str]:
+    instance = schedule.instance
+    for core, queue in enumerate(schedule.mapping.queues):
+        start, end = schedule.start[queue], schedule.end[queue]
+        slowed = np.maximum((end - start) / instance.latency[queue, core], 1.0).tolist()
+        # Both ends are rounded first, since a viewer drops a job that overlaps the one before.
+        start, end = _nanoseconds(instance, start), _nanoseconds(instance, end)
+        times = (start / 1e3).tolist(), ((end - start) / 1e3).tolist()
+        requests = instance.graph.request[queue].tolist()
+        for job, at, length, request, slowdown in zip(queue, *times, requests, slowed, strict=True):
+            yield (
+                f'{{"ph":"X","name":{quote(instance.job_names[job])},"pid":{_CHIP},"tid":{core + 1},'
+                f'"ts":{at},"dur":{length},"args":{{"tenant":{quote(instance.tenants[job])},'
+                f'"job":{job},"request":{request},"slowdown":{slowdown:.4g}}}}}'
+            )
+
+
+def _bandwidth(schedule: Schedule) -> Iterator[str]:
+    instance = schedule.instance
+    rates = (
+        f"{rate:.5g}" for rate in np.append(totals(schedule).bandwidth * instance.clock_ghz, 0.0).tolist()
+    )
+    before, place = None, f'"pid":{_CHIP},"tid":{_CHIP}'
+    for at, rate in zip((_nanoseconds(instance, schedule.times) / 1e3).tolist(), rates, strict=True):
+        if rate != before:
+            yield f'{{"ph":"C","name":"bandwidth",{place},"ts":{at},"args":{{"GB/s":{rate}}}}}'
+        before = rate
+
+
+def _requests(schedule: Schedule, quote: Quote) -> Iterator[str]:
+    """A span from each arrival to the request's end, and a mark at each deadline that is missed."""
+    instance, graph = schedule.instance, schedule.instance.graph
+    if "requests" not in instance.features:
+        return
+    moments = (graph.arrival, graph.deadline, schedule.request_end)
+    times = ((_nanoseconds(instance, cycles) / 1e3).tolist() for cycles in moments)
+    rows = zip(instance.requests, *times, schedule.missed.tolist(), strict=True)
+    place = f'"cat":"request","pid":{_REQUESTS},"tid":{_REQUESTS}'
+    for index, (request, arrival, deadline, end, missed) in enumerate(rows):
+        tenant = quote(instance.tenants[min(request.jobs)])
+        arguments = f'"tenant":{tenant},"request":{index},"missed":{json.dumps(missed)}'
+        if request.deadline is not None:
+            arguments += f',"deadline_us":{deadline}'
+        span = f'"name":{tenant},{place},"id":"{index:#x}"'
+        yield f'{{"ph":"b",{span},"ts":{arrival},"args":{{{arguments}}}}}'
+        yield f'{{"ph":"e",{span},"ts":{end}}}'
+        if missed:
+            mark = f'"ph":"i","s":"p","name":"missed deadline",{place}'
+            yield f'{{{mark},"ts":{deadline},"args":{{{arguments}}}}}'
+
+
+def _nanoseconds(instance: Instance, cycles: Floats) -> Floats:
+    return np.rint(cycles / instance.clock_ghz)
+
+
+def _quoted(text: str) -> str:
+    """A JSON string that stays text where a tool pastes the trace into a web page."""
+    return json.dumps(text).replace("<", "\\u003c")
