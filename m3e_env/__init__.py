@@ -7,7 +7,8 @@ from m3e_env.bound import lower_bound
 from m3e_env.costs import Cost
 from m3e_env.costs.measured import read_costs
 from m3e_env.envs.groups.env import M3EEnv, M3EVectorEnv
-from m3e_env.envs.wrappers import CountedEnv, MaskedObservation
+from m3e_env.envs.online.env import M3EOnlineEnv, M3EOnlineVectorEnv
+from m3e_env.envs.wrappers import CountedEnv, CountedOnlineEnv, MaskedObservation
 from m3e_env.generation.scenario import Scenario
 from m3e_env.generation.scenario_generator import ScenarioGenerator
 from m3e_env.generation.scenario_sources import read_scenario
@@ -29,11 +30,14 @@ __all__ = [
     "Core",
     "Cost",
     "CountedEnv",
+    "CountedOnlineEnv",
     "EnergyConstants",
     "InputError",
     "Instance",
     "Layer",
     "M3EEnv",
+    "M3EOnlineEnv",
+    "M3EOnlineVectorEnv",
     "M3EVectorEnv",
     "Mapping",
     "MaskedObservation",
@@ -57,3 +61,6 @@ __all__ = [
 ]
 
 gymnasium.register("M3E-v0", entry_point="m3e_env:M3EEnv", vector_entry_point="m3e_env:M3EVectorEnv")
+gymnasium.register(
+    "M3EOnline-v0", entry_point="m3e_env:M3EOnlineEnv", vector_entry_point="m3e_env:M3EOnlineVectorEnv"
+)

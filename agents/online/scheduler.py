@@ -7,6 +7,7 @@ import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
 from m3e_env.envs.online.episodes import OnlineEpisodes
+from m3e_env.envs.online.layout import OnlineLayout
 from m3e_env.problem.instance import FEATURES
 from m3e_env.problem.objectives import OBJECTIVES
 
@@ -36,7 +37,7 @@ class OnlineSolver(Solver):
 
     def started(self, instance: Instance, objective: str) -> OnlineEpisodes:
         slots = min(self.window or instance.num_jobs, instance.num_jobs)
-        episodes = OnlineEpisodes(1, slots, instance.num_cores, objective)
+        episodes = OnlineEpisodes(1, OnlineLayout(slots, instance.num_jobs, instance.num_cores), objective)
         episodes.start(np.zeros(1, np.int64), instance, None, owner=0)
         return episodes
 

@@ -98,7 +98,7 @@ class Batch(abc.ABC):
     def snapshot(self, extras: object) -> Snapshot:
         instances = [self.instance(index) for index in range(self.episodes.count)]
         seeds = self.instance_seeds.copy(), self._seed_chains.copy()
-        return Snapshot(self._settings, instances, *seeds, self.episodes.save(), extras)
+        return Snapshot(self._settings, instances, *seeds, self.episodes.saved_state(), extras)
 
     def check_restorable(self, snapshot: object, extras: type) -> None:
         if not isinstance(snapshot, Snapshot):
@@ -113,7 +113,7 @@ class Batch(abc.ABC):
         for index, instance in enumerate(snapshot.instances):
             if self._instances.get(index) is not instance:
                 self._start(index, instance, self.episodes.new_observations())
-        self.episodes.load(snapshot.state)
+        self.episodes.put_back(snapshot.state)
         self.instance_seeds[:], self._seed_chains[:] = snapshot.instance_seeds, snapshot.seed_chains
 
     def _start(self, index: int, instance: Instance, observations: Observations) -> None:

@@ -108,11 +108,11 @@ class BaseEpisodes(abc.ABC):
         self._write_raw(observations)
         return observations
 
-    def save(self) -> SavedState:
+    def saved_state(self) -> SavedState:
         """A copy of every episode's progress. NumPy copies bytes many times faster than records."""
         return {name: getattr(self.state, name).view(np.uint8).copy() for name in self.progress}
 
-    def load(self, saved: SavedState) -> None:
+    def put_back(self, saved: SavedState) -> None:
         """Put that progress back, into episodes that are started on the same instances."""
         pointers = [getattr(self.state, name)[field] for name, field in self.pointers]
         kept = [pointer.copy() for pointer in pointers]

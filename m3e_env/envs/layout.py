@@ -33,11 +33,6 @@ class BaseLayout(abc.ABC):
         whole_number("max_cores", self.max_cores, high=MAX_CORES)
         if self.observation not in OBSERVATIONS:
             raise unknown_name("observation", self.observation, OBSERVATIONS)
-        check_memory(
-            f"a window of {self.slots:,} jobs", _SPACE_COPIES * 4 * self.size, "use a smaller window"
-        )
-        if self.raw:
-            check_memory("a raw observation", _SPACE_COPIES * self.observation_bytes, "lower max_jobs")
 
     @property
     def raw(self) -> bool:
@@ -67,7 +62,16 @@ class BaseLayout(abc.ABC):
     @abc.abstractmethod
     def raw_spaces(self) -> dict[str, spaces.Box]: ...
 
+    def check_observable(self) -> None:
+        """Refuse observations too large for memory. A compiled scheduler makes none."""
+        check_memory(
+            f"a window of {self.slots:,} jobs", _SPACE_COPIES * 4 * self.size, "use a smaller window"
+        )
+        if self.raw:
+            check_memory("a raw observation", _SPACE_COPIES * self.observation_bytes, "lower max_jobs")
+
     def observation_space(self) -> spaces.Space:
+        self.check_observable()
         if self.raw:
             return spaces.Dict({**self.raw_spaces()})
         return spaces.Box(-self.feature_limit, self.feature_limit, (self.size,), np.float32)

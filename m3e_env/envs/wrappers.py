@@ -9,6 +9,7 @@ from gymnasium import spaces
 from m3e_env.base.errors import InputError
 from m3e_env.envs.batch import Snapshot
 from m3e_env.envs.groups.env import M3EEnv
+from m3e_env.envs.online.env import M3EOnlineEnv
 from m3e_env.envs.single import EpisodeEnv
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
@@ -95,3 +96,18 @@ class CountedEnv(_Counted, M3EEnv):
         self, counter: SampleCounter, *, window: int | None = 1, order: str = "longest", **arguments: Any
     ) -> None:
         super().__init__(counter, window=window, order=order, **arguments)
+
+
+class CountedOnlineEnv(_Counted, M3EOnlineEnv):
+    """Episodes of `M3EOnline-v0`, charged as those of `CountedEnv` are.
+
+    A solver that plays more than one has seen the future, so it must not call itself `online`.
+
+    Args:
+        counter: The search's. It gives the instance and the objective.
+        window: The jobs on offer, or None for all.
+        **arguments: Others of `M3EOnline-v0`, such as `observation` and `plain_info`.
+    """
+
+    def __init__(self, counter: SampleCounter, *, window: int | None = 8, **arguments: Any) -> None:
+        super().__init__(counter, window=window, **arguments)

@@ -4,24 +4,37 @@ import gymnasium
 import numpy as np
 import pytest
 
-from tests.reference import random_instance
+from m3e_env import Scenario, Tenant, Workload, load_model
+from tests.reference import random_instance, random_requests
 
-GROUPS = "m3e_env:M3E-v0"
-SHORT = {GROUPS: {"group_size": 5}}  # episodes of a few steps, which differ from seed to seed
-both = pytest.mark.parametrize("name", SHORT)
+GROUPS, ONLINE = "m3e_env:M3E-v0", "m3e_env:M3EOnline-v0"
+both = pytest.mark.parametrize("name", [GROUPS, ONLINE], ids=["groups", "online"])
+
+PAIR = Workload("pair", load_model("vgg16").layers[:2])
+ONE = Workload("one", load_model("vgg16").layers[-1:])
+STREAM = Scenario(
+    [Tenant("eyes", PAIR, rate=300), Tenant("gaze", ONE, after="eyes", probability=0.5, weight=2)],
+    duration=0.005,
+    noise=0.2,
+)
+SPARSE = Scenario([Tenant("query", ONE, rate=100, arrivals="poisson", deadline="2x")], duration=0.02)
 
 
 class Sizes:
     max_jobs, max_cores = 9, 3
 
+    def __init__(self, make_instance):
+        self.make_instance = make_instance
+
     def __call__(self, seed):
-        return random_instance(seed, 1 + seed % 9, 1 + seed % 3)
+        return self.make_instance(seed, 1 + seed % 9, 1 + seed % 3)
 
 
-MIXED = {
-    GROUPS: {"platform": ["S2", "S5"], "bandwidth": [1, 16], "group_size": [1, 4, 7], "window": 3},
-}
-GENERATORS = {GROUPS: Sizes()}
+# Episodes of a few steps, which differ from seed to seed.
+SHORT = {GROUPS: {"group_size": 5}, ONLINE: {"scenario": STREAM}}
+CHIPS = {"platform": ["S2", "S5"], "bandwidth": [1, 16], "window": 3}
+MIXED = {GROUPS: CHIPS | {"group_size": [1, 4, 7]}, ONLINE: CHIPS | {"scenarios": [STREAM, SPARSE]}}
+GENERATORS = {GROUPS: Sizes(random_instance), ONLINE: Sizes(random_requests)}
 
 
 def make(name, **arguments):

@@ -10,6 +10,7 @@ from m3e_env import Instance, Request, simulate
 from m3e_env.envs.online import ready
 from m3e_env.envs.online.episodes import OnlineEpisodes
 from m3e_env.envs.online.features import FEATURE_LIMIT, FEATURES
+from m3e_env.envs.online.layout import OnlineLayout
 from m3e_env.envs.online.state import DONE, READY, RUNS
 from m3e_env.problem.instance import FEATURES as INSTANCE_FEATURES
 from m3e_env.problem.objectives import OBJECTIVES
@@ -19,7 +20,7 @@ FIRST = np.zeros(1, np.int64)
 
 
 def started(instance, window=8, objective="misses", max_cores=None):
-    episodes = OnlineEpisodes(1, window, max_cores or instance.num_cores, objective)
+    episodes = OnlineEpisodes(1, OnlineLayout(window, 1, max_cores or instance.num_cores), objective)
     episodes.start(FIRST, instance, None, owner=0)
     return episodes
 
@@ -172,7 +173,10 @@ def test_features_have_their_defined_values_in_a_small_case():
 
 def test_a_batch_of_different_instances_plays_as_each_does_alone():
     instances = [random_requests(seed, 5 + 9 * seed, 2 + seed) for seed in range(3)]
-    batch, alone = OnlineEpisodes(3, 8, 4, "antt"), [started(each, 8, "antt", 4) for each in instances]
+    batch, alone = (
+        OnlineEpisodes(3, OnlineLayout(8, 1, 4), "antt"),
+        [started(each, 8, "antt", 4) for each in instances],
+    )
     rng = np.random.default_rng(0)
     for step in range(100):
         if step < 3:  # each is larger than the last, so the arrays grow under running episodes

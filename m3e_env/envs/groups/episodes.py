@@ -1,5 +1,6 @@
 """A batch of episodes. The single and batched environments, and policy rollouts, all step through it."""
 
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from m3e_env.base.checks import check_memory
 from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError
 from m3e_env.base.random_stream import Stream
+from m3e_env.envs.episode_mapping import EpisodeMapping, Placements
 from m3e_env.envs.episodes import BaseEpisodes, Observations
 from m3e_env.envs.groups.dynamics import assign, place_of_slot, start
-from m3e_env.envs.groups.episode_mapping import EpisodeMapping
 from m3e_env.envs.groups.features import observe
 from m3e_env.envs.groups.layout import Layout
 from m3e_env.envs.groups.raw import Raw, write_raw
@@ -123,11 +124,11 @@ class Episodes(BaseEpisodes):
     def outcomes(self, which: Ints) -> dict[str, list[Any]]:
         cores, steps = self.state.jobs["core"][which], self.state.jobs["step"][which]
         episodes = self.state.episodes
-        sizes = zip(episodes["jobs"][which].tolist(), episodes["cores"][which].tolist(), strict=True)
+        sizes = episodes["jobs"][which].tolist(), episodes["cores"][which].tolist(), repeat(cores.shape[1])
         return {
             "makespan": self.makespans[which].tolist(),
             "value": episodes["value"][which].tolist(),
-            "mapping": list(map(EpisodeMapping, zip(cores, steps, sizes, strict=True))),
+            "mapping": list(map(EpisodeMapping, map(Placements, cores, steps, *sizes))),
         }
 
     def _start(

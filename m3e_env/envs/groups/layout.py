@@ -25,6 +25,7 @@ class Layout(BaseLayout):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self.check_observable()
         if self.order not in ORDERS:
             raise unknown_name("order", self.order, ORDERS)
 

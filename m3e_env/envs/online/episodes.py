@@ -4,30 +4,38 @@ import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import check_memory
 from m3e_env.base.compiled import kernel
+from m3e_env.envs.episode_mapping import EpisodeMapping, Placements
+from m3e_env.envs.episodes import BaseEpisodes, Observations
 from m3e_env.envs.online.dynamics import act, begin, is_legal
-from m3e_env.envs.online.features import WIDTH, observe
+from m3e_env.envs.online.features import observe
+from m3e_env.envs.online.layout import OnlineLayout
+from m3e_env.envs.online.raw import write_raw
 from m3e_env.envs.online.state import State, state_shapes, view_of
 from m3e_env.envs.online.tables import Room, Shapes, Tables, table_shapes, write_table
+from m3e_env.envs.raw import RawObservations
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.objectives import objective_named
-from m3e_env.simulation.event_scorer import mapping_in_order
-
-Observations = NDArray[np.float32]
 
 
-class OnlineEpisodes:
-    """`count` episodes that each offer up to `slots` jobs. One that has not been started is finished."""
+class OnlineEpisodes(BaseEpisodes):
+    """Episodes that schedule requests. Those that play one instance share its table."""
 
-    def __init__(self, count: int, slots: int, max_cores: int, objective: str) -> None:
-        self.count, self.slots, self.max_cores = count, slots, max_cores
-        self.objective = objective_named(objective).name
-        self.num_actions = slots * max_cores + 1
+    progress = State._fields
+    pointers = (("episodes", "table"),)
+    layout: OnlineLayout
+    state: State
+
+    def __init__(self, count: int, layout: OnlineLayout, objective: str) -> None:
+        super().__init__(count, layout, objective_named(objective).name)
+        self.slots, self.max_cores = layout.slots, layout.max_cores
+        if count > 1:
+            size = 8 * count * layout.size
+            check_memory(f"{count:,} episodes at once", size, "use fewer, or a smaller window")
         self._instances: dict[int, Instance] = {}  # what each table holds
         self._room = Room(0, 0, 0)
         self.state, self.tables = self._allocated(self._room)
@@ -44,20 +52,15 @@ class OnlineEpisodes:
     def values(self) -> Floats:
         return self.state.episodes["value"]
 
-    @property
-    def scales(self) -> Floats:
-        return self.state.episodes["scale"]
-
-    def new_observations(self) -> Observations:
-        return np.empty((self.count, self.slots * self.max_cores * WIDTH), np.float32)
-
     def start(
         self, which: Ints, instance: Instance, observations: Observations | None, *, owner: int
     ) -> None:
-        """Start these episodes on an instance, which replaces the last of `owner`, a number below `count`."""
-        self.load(instance, owner)
+        """Start these episodes, and observe them if asked. A new table goes to `owner` if that is free."""
+        self.layout.check_fits(instance.num_jobs, instance.num_cores)
+        table = self._table_for(which, instance, owner)
+        self.load(instance, table)
         self.state.episodes[which] = 0
-        self.state.episodes["table"][which] = owner
+        self.state.episodes["table"][which] = table
         _begin(self.state, self.tables, which)
         if observations is not None:
             _observe(self.state, self.tables, which, observations)
@@ -71,14 +74,13 @@ class OnlineEpisodes:
             write_table(self.tables, owner, instance, self.objective)
             self._instances[owner] = instance
 
-    def step(self, actions: Ints) -> tuple[Observations, Floats, int]:
-        """Take actions that are known to be in range. Finished episodes ignore theirs.
+    def _step_range(
+        self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
+    ) -> int:
+        return _step(self.state, self.tables, low, high, actions, observations, rewards)
 
-        Returns new arrays of observations and rewards, and how many episodes are now finished.
-        """
-        observations, rewards = self.new_observations(), np.empty(self.count)
-        finished = _step(self.state, self.tables, 0, self.count, actions, observations, rewards)
-        return observations, rewards, finished
+    def _write_raw(self, observations: RawObservations) -> None:
+        write_raw(self.state, self.tables, observations)
 
     def observe(self) -> Observations:
         observations = self.new_observations()
@@ -92,7 +94,6 @@ class OnlineEpisodes:
         return masks
 
     def slot_jobs(self, index: int) -> Ints:
-        """Each slot's job, and −1 for padding."""
         filled = np.arange(self.slots) < self.state.episodes["offered"][index]
         return np.where(filled, self.state.offer[index], -1)
 
@@ -101,17 +102,25 @@ class OnlineEpisodes:
         episode = self.state.episodes[index]
         jobs = self.state.jobs[index, : episode["jobs"]]
         holds = np.where(jobs["held"], jobs["start"], 0.0)
-        return mapping_in_order(
-            jobs["core"].astype(np.int64), jobs["step"].argsort(), episode["cores"], holds
-        )
+        sizes = len(jobs), int(episode["cores"]), self.layout.max_jobs
+        return EpisodeMapping(Placements(jobs["core"].copy(), jobs["step"].copy(), *sizes, holds))
 
     def outcomes(self, which: Ints) -> dict[str, list[Any]]:
-        """What the last `info` of these finished episodes holds."""
         return {
             "makespan": self.makespans[which].tolist(),
             "value": self.values[which].tolist(),
             "mapping": [self.mapping(index) for index in which.tolist()],
         }
+
+    def _table_for(self, which: Ints, instance: Instance, owner: int) -> int:
+        for table, held in self._instances.items():
+            if held is instance:
+                return table
+        others = self.state.episodes["jobs"] > 0
+        others[which] = False
+        taken = np.zeros(self.count, bool)
+        taken[self.state.episodes["table"][others]] = True
+        return int(taken.argmin()) if taken[owner] else owner
 
     def _make_room(self, needed: Room, tables_in_use: int) -> None:
         sizes = zip(needed, self._room, strict=True)
