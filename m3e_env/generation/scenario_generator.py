@@ -99,8 +99,20 @@ class ScenarioGenerator:
         forecast = latency = self.pool.latency[draw.rows]
         if draw.noise is not None:
             latency = forecast * draw.noise[:, None]
+        absent = np.flatnonzero(np.bincount(draw.tenant, minlength=len(self._tenants)) == 0)
+        notices = [
+            f"{name}: by chance, tenant {shown(self._tenants[index].name)} has no request; "
+            "a longer duration or another seed may give it some"
+            for index in absent
+        ]
         return self.pool.select_jobs(
-            draw.rows, name=name, edges=draw.edges, requests=requests, latency=latency, forecast=forecast
+            draw.rows,
+            name=name,
+            edges=draw.edges,
+            requests=requests,
+            latency=latency,
+            forecast=forecast,
+            notices=(*self.notices, *notices),
         )
 
     def draw(self, seed: int) -> Draw:

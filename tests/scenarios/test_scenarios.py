@@ -116,6 +116,15 @@ def test_short_runs_have_the_full_rate_and_stay_within_the_limits(arrivals):
     assert 0.5e9 <= times.min() < times.max() < 1e9
 
 
+def test_a_tenant_that_a_draw_leaves_out_is_named():
+    scenario = Scenario([Tenant("a", ONE), Tenant("b", ONE, after="a", probability=0.5)])
+    instances = [scenario.instance("S1", seed=seed) for seed in range(8)]
+    found = {
+        (instance.num_jobs, "tenant 'b' has no request" in str(instance.notices)) for instance in instances
+    }
+    assert found == {(1, True), (2, False)}
+
+
 def test_no_draw_is_empty():
     generator = ScenarioGenerator(Scenario([Tenant("a", ONE, rate=0.2, arrivals="poisson")]), "S1")
     assert all(len(generator.draw(seed).rows) for seed in range(50))
