@@ -27,7 +27,7 @@ def study(
         Argument(
             metavar="NAME...",
             help="methods, convergence, bandwidth, platforms, flexible, group-size, ablation, warm-start, "
-            "jobs, or all.",
+            "jobs, load, or all.",
         ),
     ],
     out: OutOption,
@@ -42,7 +42,7 @@ def study(
         str | None,
         Option(
             metavar="NAMES",
-            help="A comma list of the solvers in methods, convergence, bandwidth and group-size.",
+            help="A comma list of the solvers in methods, convergence, bandwidth, group-size and load.",
             show_default=_OWN,
         ),
     ] = None,
@@ -50,7 +50,21 @@ def study(
         str | None,
         Option(metavar="NAMES", help="Solvers to leave out of those, such as ppo,a2c.", show_default="none"),
     ] = None,
-    cost_model: Annotated[str, Option(metavar="NAME", help="maestro or traffic.")] = "maestro",
+    cost_model: Annotated[
+        str | None,
+        Option(
+            metavar="NAME", help="maestro, traffic or traffic-v2.", show_default="maestro; traffic-v2 in load"
+        ),
+    ] = None,
+    scenario: Annotated[
+        str, Option(metavar="SPEC", help="The scenario of load, as m3e evaluate takes it.")
+    ] = "serving",
+    platform: Annotated[
+        str, Option(metavar="NAME", help="The chip of load: a preset or a TOML file.")
+    ] = "S2",
+    bandwidth: Annotated[
+        float | None, Option(metavar="GB/S", help="That chip's bandwidth, in GB/s.", show_default="its own")
+    ] = None,
     workers: WorkersOption = None,
     timeout: TimeoutOption = None,
     ray: RayOption = None,
@@ -68,6 +82,9 @@ def study(
         seeds=seeds,
         samples=samples,
         cost_model=cost_model,
+        scenario=scenario,
+        platform=platform,
+        bandwidth=bandwidth,
         solvers=None if solvers is None else comma_list(solvers),
         skip=comma_list(skip or ""),
         workers=workers,

@@ -24,6 +24,7 @@ def scenario_cases(
     cost_model: str | None = None,
     sharing: str = "fair",
     instances: int = 1,
+    first_seed: int = 0,
 ) -> list[Case]:
     """The same arrivals on every design, with the deadlines that they have on the first."""
     rates: Sequence[float | None] = bandwidths or ()
@@ -39,7 +40,7 @@ def scenario_cases(
         streams = ScenarioGenerator(
             scenario, chip, bandwidth=bandwidth, cost_model=cost_model, sharing=sharing
         )
-        for seed in range(instances):
+        for seed in range(first_seed, first_seed + instances):
             instance = streams(seed)
             size += _BYTES_A_PAIR * instance.latency.size
             if cases:

@@ -59,10 +59,14 @@ def worst_tenant(lines: Sequence[TenantLine], method: str) -> TenantLine | None:
     return max(own, key=lambda line: (line.tenant.missed or 0.0, line.tenant.antt), default=None)
 
 
+def is_on_time(missed: float) -> bool:
+    return missed <= MOST_MISSED * (1 + 1e-9)  # one in a hundred, however its weights round
+
+
 def all_on_time(tenants: Sequence[TenantAnswers]) -> bool | None:
     """Whether each tenant with deadlines meets 99% of them. None where there are no deadlines."""
     missed = [tenant.missed for tenant in tenants if tenant.missed is not None]
-    return max(missed) <= MOST_MISSED * (1 + 1e-9) if missed else None
+    return is_on_time(max(missed)) if missed else None
 
 
 def mean_misses(searches: Sequence[Answers]) -> float | None:

@@ -37,6 +37,9 @@ class Bench:
     seeds: int
     samples: int
     cost_model: str
+    scenario: str  # this and the next two are for `load`
+    platform: str
+    bandwidth: float | None
     solvers: Sequence[str] | None
     skip: Sequence[str]
     workers: int | None
@@ -82,6 +85,7 @@ class Bench:
         methods: Sequence[Method | str],
         name: str = "run",
         *,
+        objective: str = "makespan",
         with_report: bool = False,
     ) -> Run:
         out = self.folder / name
@@ -92,6 +96,7 @@ class Bench:
                 out,
                 seeds=self.seeds,
                 samples=self.samples,
+                objective=objective,
                 workers=self.workers,
                 ray_address=self.ray_address,
                 timeout=self.timeout,

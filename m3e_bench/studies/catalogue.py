@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from agents import solver_names
 from m3e_bench.records import Run
-from m3e_bench.studies import comparison, group_size, hardware, job_analysis, magma_parts
+from m3e_bench.studies import comparison, group_size, hardware, job_analysis, load, magma_parts
 from m3e_bench.studies.bench import Bench, Findings, Record
 from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import unknown_name
@@ -21,6 +21,7 @@ class Study(NamedTuple):
     find: Callable[[Bench], Findings]
     instances: int  # groups in each setting, by default
     seeds: int
+    cost_model: str = "maestro"
 
 
 class Outcome(NamedTuple):
@@ -38,13 +39,20 @@ STUDIES = {
     "group-size": Study(group_size.group_size, 3, 1),
     "ablation": Study(magma_parts.ablation, 10, 3),
     "warm-start": Study(magma_parts.warm_start, 10, 2),
+    "load": Study(load.load, 10, 1, "traffic-v2"),
     "methods": Study(comparison.methods, 1, 1),  # the slow ones come last
     "convergence": Study(comparison.convergence, 1, 1),
 }
 
 
 def run_studies(
-    names: Sequence[str], out: Path, *, instances: int | None, seeds: int | None, **flags: Any
+    names: Sequence[str],
+    out: Path,
+    *,
+    instances: int | None,
+    seeds: int | None,
+    cost_model: str | None,
+    **flags: Any,
 ) -> Iterator[Outcome]:
     """Each study writes `NAME.csv`, `.png` and `.pdf` in `out/NAME`. `flags` are the rest of a `Bench`."""
     for name in names:
@@ -62,6 +70,7 @@ def run_studies(
             folder=out / name,
             instances=instances or study.instances,
             seeds=study.seeds if seeds is None else seeds,
+            cost_model=study.cost_model if cost_model is None else cost_model,
             runs=runs,
             **flags,
         )
