@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from m3e_bench.evaluation.explanation import MOST_LINES, explanation_text, table_text
@@ -20,7 +20,16 @@ from m3e_bench.report.text import NOTHING, counted, duration, is_time, joules, n
 from m3e_bench.runner.results_table import result_records
 from m3e_env.analysis import explain
 
-_DATA_TABLES = ("ranking", "designs", "chips", "design_tenants", "answers", "tenants", "energy")
+_DATA_TABLES = (
+    "ranking",
+    "designs",
+    "chips",
+    "design_tenants",
+    "design_energy",
+    "answers",
+    "tenants",
+    "energy",
+)
 _TRAFFIC_NOTE = (
     "Under traffic is the same mapping's time with --cost-model traffic, which counts every byte moved. "
     "maestro counts one buffer fill, so it can be far too fast for a model that is short of bandwidth."
@@ -32,16 +41,17 @@ def summary_text(run: Run) -> str:
     tables = contents.main_tables
     parts = []
     if contents.leads_with_designs:
-        parts += [table_text(tables["chips"]), table_text(tables["designs"])]
+        parts += _texts(tables, "chips", "designs", "design_energy")
+        tables = {name: table for name, table in tables.items() if name not in ("energy", "tenants")}
     if run.has_requests:
-        parts += _request_parts(contents)
+        parts += _request_parts(contents, tables)
     elif len(run.cases) == 1:
         parts.append(_one_case(run, run.cases[0]))
         parts += [
             f"Best mapping, by {printable(b.row.method)}: {explanation_text(b.schedule())}" for b in best
         ]
     else:
-        parts += [table_text(tables[name]) for name in ("ranking", "energy") if name in tables]
+        parts += _texts(tables, "ranking", "energy")
         if 0 < len(best) <= MOST_LINES:
             parts.append(_limits(best))
     if contents.comparisons and not contents.leads_with_designs:
@@ -67,9 +77,13 @@ def summary_data(run: Run) -> dict[str, Any]:
     }
 
 
-def _request_parts(contents: Contents) -> list[str]:
+def _texts(tables: Mapping[str, ReportTable], *names: str) -> list[str]:
+    return [table_text(tables[name]) for name in names if name in tables]
+
+
+def _request_parts(contents: Contents, tables: Mapping[str, ReportTable]) -> list[str]:
     """Misses first, then each tenant under the leading method, then what deciding and running cost."""
-    cases, tables = contents.grid.cases, contents.main_tables
+    cases = contents.grid.cases
     parts = [table_text(tables["answers"])]
     if len(cases) == 1:
         instance = cases[0].instance
@@ -78,13 +92,13 @@ def _request_parts(contents: Contents) -> list[str]:
             0, printable(f"{cases[0].name}: {', '.join(sizes)}, {counted(instance.num_cores, 'core')}.")
         )
     leader = contents.lines[0].method
-    if not contents.leads_with_designs and any(line.method == leader for line in contents.tenants):
+    if "tenants" in tables and any(line.method == leader for line in contents.tenants):
         cells = [
             row | {"Method": ""} for row in map(dict, tables["tenants"].cells) if row["Method"] == leader
         ]
         shown = dataclasses.replace(tables["tenants"], caption=f"Each tenant under {leader}.", cells=cells)
         parts.append(table_text(shown, MOST_LINES))
-    return parts + [table_text(tables[name]) for name in ("ranking", "energy") if name in tables]
+    return parts + _texts(tables, "ranking", "energy")
 
 
 def _one_case(run: Run, case: Case) -> str:

@@ -43,6 +43,7 @@ class Contents:
         if self.comparisons:
             tables.append(design_tables.chips_table(self.comparisons))
             tables.append(design_tables.designs_table(grid, self.comparisons))
+            tables.append(design_tables.design_energy_table(grid, self.comparisons))
             tables.append(design_tables.design_tenants_table(self.comparisons))
         return _with_rows(tables)
 

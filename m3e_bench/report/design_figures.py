@@ -1,7 +1,7 @@
 """The figures that compare designs: tenants against bandwidth, and time against energy."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -40,12 +40,13 @@ def bandwidth_figure(comparison: Comparison) -> Figure:
         axes.xaxis.set_minor_locator(NullLocator())
         if axes.get_subplotspec().is_last_row():  # type: ignore[union-attr]
             axes.set_xlabel("Bandwidth (GB/s)")
+    figure.align_ylabels()
     add_legend(figure, styles, [Line2D([], [], **_look(styles, chip)) for chip in styles])
     return figure
 
 
 def pareto_figure(comparison: Comparison, time_title: str) -> Figure:
-    """A panel for each bandwidth, in which a line joins the front and the others' markers are hollow."""
+    """A panel for each bandwidth, in which designs off the front have hollow markers."""
     contests, styles = comparison.contests, _chip_styles(comparison)
     if max(map(len, contests)) == 1:  # one chip: its bandwidths share a panel
         contests = [list(comparison.designs)]
@@ -55,8 +56,6 @@ def pareto_figure(comparison: Comparison, time_title: str) -> Figure:
     figure, panels = column_figure(len(contests), height=height, sharex=True, sharey=True)
     for axes, contest in zip(panels, contests, strict=True):
         front = pareto_front(contest)
-        steps = [design.seconds for design in front], [design.energy or 0.0 for design in front]
-        axes.plot(*steps, color=INK, linewidth=0.8, drawstyle="steps-post")
         one_bandwidth = len({f"{design.bandwidth:g}" for design in contest}) == 1
         for design in contest:
             colour, marker, *_ = styles[chip_of[id(design)]]
@@ -75,10 +74,19 @@ def pareto_figure(comparison: Comparison, time_title: str) -> Figure:
     time_axis(panels[0], "x")
     energy_ticks(panels[0], "y", most=4)
     panels[0].set_ylim(0, 1.08 * panels[0].get_ylim()[1])
+    for axes, contest in zip(panels, contests, strict=True):
+        _draw_front(axes, pareto_front(contest))
     marks = [Line2D([], [], color=s.colour, marker=s.marker, markersize=4, lw=0) for s in styles.values()]
     front_line = Line2D([], [], color=INK, linewidth=0.8)
     add_legend(figure, {**styles, "Pareto front ": Style(INK, "", "")}, [*marks, front_line])
     return figure
+
+
+def _draw_front(axes: Axes, front: Sequence[Design]) -> None:
+    """The edge of all that the front beats, out to the panel's sides."""
+    seconds, joules = [design.seconds for design in front], [design.energy or 0.0 for design in front]
+    xs, ys = [seconds[0], *seconds, axes.get_xlim()[1]], [axes.get_ylim()[1], *joules, joules[-1]]
+    axes.plot(xs, ys, color=INK, linewidth=0.8, drawstyle="steps-post", zorder=1.9)
 
 
 def _request_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figure:
@@ -96,11 +104,11 @@ def _request_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figu
         _draw_curves(left, comparison, styles, reader("p99_latency"))
         left.set_title(plain(tenant.name, 22), fontsize=SMALL, loc="left", weight="bold", pad=3)
         left.set_ylabel("p99 latency")
-        time_axis(left, "y", most=4)
+        time_axis(left, "y")
         if tenant.missed is None:
             _draw_curves(right, comparison, styles, reader("mean_latency"))
             right.set_ylabel("Mean latency")
-            time_axis(right, "y", most=4)
+            time_axis(right, "y")
         else:
             _draw_curves(right, comparison, styles, reader("missed", 100.0))
             right.set(ylabel="Missed (%)", ylim=(0, min(100.0, max(1.0, 1.08 * right.dataLim.y1))))
@@ -122,7 +130,7 @@ def _group_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figure
         _draw_curves(axes, comparison, styles, seconds)
         axes.set_title(plain(name or "all jobs", 20), fontsize=SMALL, loc="left", weight="bold", pad=3)
         axes.set_ylabel("Makespan" if name is None else "Finish")
-        time_axis(axes, "y", most=4)
+        time_axis(axes, "y")
     if len(panels) > 1 + len(tenants):
         panels[-1].remove()
         panels[-3].set_xlabel("Bandwidth (GB/s)")

@@ -93,10 +93,26 @@ def designs_table(grid: Grid, comparisons: Sequence[Comparison]) -> ReportTable:
                 {key: getattr(design, key) for key in named}
                 | {"unit": "s" if timed else goal.unit, "verdict": cells[-1]["Verdict"], "rank": rank}
                 | {key: getattr(design, key) for key in more}
-                | {"all_on_time": on_time, "pareto": on_front, **split_record(design.energy_split)}
+                | {"all_on_time": on_time, "pareto": on_front, "energy_j": design.energy}
             )
-    left = ("Workload", "Chip", "Cost model", "Scheduler", "Verdict")
+    left = ("Workload", "Bandwidth", "Chip", "Cost model", "Scheduler", "Verdict")
     return ReportTable("designs", _caption(grid, comparisons, models), cells, records, left)
+
+
+def design_energy_table(grid: Grid, comparisons: Sequence[Comparison]) -> ReportTable:
+    designs = [design for each in comparisons for design in each.designs if design.energy_split]
+    cells = [
+        {"Workload": design.workload if len(comparisons) > 1 else "", "Design": design.name}
+        | {time_title(grid): duration(design.seconds, 4), **split_cells(design.energy_split)}
+        for design in designs
+    ]
+    records = [
+        {"workload": design.workload, "name": design.name, "seconds": design.seconds}
+        | split_record(design.energy_split)
+        for design in designs
+    ]
+    caption = "Each design's time, and its energy in parts."
+    return ReportTable("design_energy", caption, cells, records, left=("Workload", "Design"))
 
 
 def design_tenants_table(comparisons: Sequence[Comparison]) -> ReportTable:

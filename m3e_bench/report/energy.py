@@ -66,7 +66,7 @@ def method_energies(grid: Grid) -> list[MethodEnergy]:
 def energy_table(grid: Grid, lines: Sequence[MethodEnergy]) -> ReportTable:
     cells = [
         {
-            "Method": line.method,
+            "Method": grid.title_of(line.method),
             time_title(grid): duration(line.seconds, 4),
             "Under traffic": "" if line.traffic_seconds is None else duration(line.traffic_seconds, 4),
             **split_cells(line.split),

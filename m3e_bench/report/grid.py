@@ -133,6 +133,11 @@ class Grid:
         """Whether the method knew what its online rivals could not, and so takes no rank."""
         return not searches.online and self._hides_the_future
 
+    def title_of(self, label: str) -> str:
+        """A method's label, for tables that have no other way to say that it is only a reference."""
+        (searches,) = (each for each in self.methods if each.label == label)
+        return label + " (clairvoyant)" * self.is_clairvoyant_reference(searches)
+
     @functools.cached_property
     def _hides_the_future(self) -> bool:
         return any(s.online for s in self.methods) and any(

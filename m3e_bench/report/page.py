@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ from m3e_env.plots import gantt_figure, save_figure
 
 _TABLES = (
     "ranking", "ranking_best_known", "ranking_without_failures", "differences", "throughput", "answers",
-    "tenants", "energy", "chips", "designs", "design_tenants", "methods", "training", "failures", "setup",
-    "convergence", "gantt",
+    "tenants", "energy", "chips", "designs", "design_tenants", "design_energy", "methods", "training",
+    "failures", "setup", "convergence", "gantt",
 )  # fmt: skip
 _WORKLOAD_SUFFIXES = ("", "-2", "-3", "-4")  # of the figures of designs, which each workload has
 _FIGURES = (
@@ -95,7 +96,7 @@ def _write_page(contents: Contents, out: Path) -> Path:
         more_notices=len(notices) - _MOST_NOTICES,
         has_maestro_costs=any(case.instance.cost_model == "maestro" for case in run.cases),
         reference=reference_of(grid),
-        sections=_sections(contents, bool(shown)),
+        sections=_sections(contents, drawn),
         in_points=run.goal.compared_by == "points",
         has_groups=not grid.has_requests and not any(len(case.instance.edges) for case in run.cases),
         drawn_workloads=[
@@ -115,18 +116,21 @@ def _write_page(contents: Contents, out: Path) -> Path:
     return out / "report.html"
 
 
-def _sections(contents: Contents, has_schedule: bool) -> dict[str, str]:
+def _sections(contents: Contents, drawn: Collection[str]) -> dict[str, str]:
     """Each section's title, in the page's order."""
     grid, designs = contents.grid, {"designs": "Designs"}
     sections = designs.copy() if contents.leads_with_designs else {}
     if grid.has_requests:
         sections["requests"] = "Misses and latency"
     sections["ranking"] = "Gaps and search costs" if grid.ranks_by_mean else "Ranking"
-    if contents.energies:
-        sections["energy"] = "Energy"
+    if contents.compares_methods:
+        sections["differences"] = "Paired differences"
+    throughput = "Throughput" if is_time(grid.run.goal) else "Efficiency"
+    titles = {"throughput": throughput, "quality": "Quality against time", "energy": "Energy"}
+    sections |= {name: title for name, title in titles.items() if name in drawn}
     if contents.comparisons:
         sections |= designs
-    if has_schedule:
+    if "gantt" in drawn:
         sections["schedule"] = "Schedule"
     return sections | {"setup": "Set-up"}
 

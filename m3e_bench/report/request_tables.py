@@ -75,7 +75,7 @@ def answers_table(grid: Grid, lines: Sequence[Standing], tenants: Sequence[Tenan
 def tenants_table(grid: Grid, lines: Sequence[TenantLine]) -> ReportTable:
     reference = reference_of(grid).label
     cells = [
-        {"Tenant": line.title, "Method": line.method}
+        {"Tenant": line.title, "Method": grid.title_of(line.method)}
         | tenant_cells(line.tenant, line.searches)
         | {"Difference (points)": with_interval(line.behind, signed_percent) if line.behind else ""}
         for line in lines

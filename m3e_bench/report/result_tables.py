@@ -73,7 +73,7 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> ReportTable:
     for line in lines:
         if line.method == reference.label:
             continue
-        row = {"Method": line.method}
+        row = {"Method": grid.title_of(line.method)}
         for axis in (None, *AXES):
             found = difference(methods[line.method], reference, axis)
             title = f"Equal {axis}" if axis else "As run"

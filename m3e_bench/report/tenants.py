@@ -9,7 +9,7 @@ import numpy as np
 from m3e_bench.report.bootstrap import Estimate, mean_estimate
 from m3e_bench.report.grid import Grid, Searches
 from m3e_bench.report.groups import group_by
-from m3e_bench.report.statistics import best_first, paired_points, reference_of
+from m3e_bench.report.statistics import best_first, reference_of
 from m3e_env.analysis import Answers, TenantAnswers, pooled_tenants
 from m3e_env.base.arrays import Floats
 
@@ -32,13 +32,13 @@ def tenant_lines(grid: Grid) -> list[TenantLine]:
     methods = best_first(grid)
     for workload, indices in workloads.items():
         served = {s.label: found for s in methods if (found := _answers(s, indices)) is not None}
-        shares = {label: _missed_shares(found) for label, found in served.items()}
+        weights = {label: _late_and_due(found) for label, found in served.items()}
         pooled = {label: pooled_tenants(found.ravel().tolist()) for label, found in served.items()}
         for tenants in zip(*pooled.values(), strict=True):
             for label, tenant in zip(pooled, tenants, strict=True):
                 behind = None
-                if tenant.missed is not None and reference.label in shares.keys() - {label}:
-                    behind = _paired(shares[label][tenant.name], shares[reference.label][tenant.name])
+                if tenant.missed is not None and reference.label in weights.keys() - {label}:
+                    behind = _paired(weights[label][tenant.name], weights[reference.label][tenant.name])
                 title = f"{workload}: {tenant.name}" if len(workloads) > 1 else tenant.name
                 lines.append(
                     TenantLine(
@@ -82,15 +82,21 @@ def _answers(searches: Searches, indices: Sequence[int]) -> np.ndarray | None:
     return found if all(found.flat) else None
 
 
-def _missed_shares(found: np.ndarray) -> dict[str, Floats]:
-    """For each tenant, its share in each search. NaN where an instance gave it no deadline."""
-    shares: dict[str, Floats] = {}
+def _late_and_due(found: np.ndarray) -> dict[str, Floats]:
+    """For each tenant, the weights of its late requests and of all with deadlines, in each search."""
+    weights: dict[str, Floats] = {}
     for place, each in np.ndenumerate(found):
+        served = each.requests
         for tenant in each.tenants:
             if tenant.missed is not None:
-                shares.setdefault(tenant.name, np.full(found.shape, np.nan))[place] = tenant.missed
-    return shares
+                due = served.weight[(served.tenant == tenant.name) & np.isfinite(served.deadline)].sum()
+                both = weights.setdefault(tenant.name, np.zeros((2, *found.shape)))
+                both[:, *place] = tenant.missed * due, due
+    return weights
 
 
 def _paired(ours: Floats, theirs: Floats) -> Estimate:
-    return mean_estimate(paired_points(ours, theirs)[~np.isnan(ours[:, 0, 0])])
+    """An instance counts by its requests, so the estimate is the difference of the two pooled shares."""
+    due = ours[1, :, 0, 0]
+    late = (ours[0][:, :, None] - theirs[0][:, None])[due > 0] / due[due > 0].mean()
+    return mean_estimate(late.reshape(len(late), -1, late.shape[-1]))
