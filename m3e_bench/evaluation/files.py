@@ -11,7 +11,7 @@ from m3e_bench.report import write_report
 from m3e_bench.report.grid import Grid
 from m3e_env import Schedule, simulate
 from m3e_env.analysis import write_jobs_csv
-from m3e_env.plots import gantt_figure, save_figure
+from m3e_env.plots import gantt_figure, save_figure, write_trace
 
 
 class Best(NamedTuple):
@@ -41,6 +41,7 @@ def write_files(run: Run, folder: Path) -> None:
         schedule = best.schedule()
         save_figure(gantt_figure(schedule, f"{best.row.method} on {best.case.name}"), folder / "gantt.png")
         write_jobs_csv(folder / "jobs.csv", schedule)
+        write_trace(folder / "trace.json", schedule)
     write_report(run, folder)
 
 

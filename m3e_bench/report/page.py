@@ -1,12 +1,9 @@
 """Putting a report together: its tables, its figures and the page that holds them all."""
 
 import base64
-import io
 import itertools
-import warnings
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import matplotlib
@@ -26,6 +23,7 @@ from m3e_env.analysis import write_jobs_csv
 from m3e_env.files.storage import write_atomic
 from m3e_env.files.table import write_table
 from m3e_env.plots import gantt_figure, save_figure
+from m3e_env.plots.saving import figure_bytes
 
 _TABLES = (
     "ranking", "ranking_best_known", "ranking_without_failures", "differences", "throughput", "answers",
@@ -42,10 +40,7 @@ _MOST_NOTICES = 10
 
 def write_page(run: Run, out: Path) -> Path:
     # The page draws each letter as the PDF does, so no browser's font can move or cut a label.
-    # Publishers refuse the Type 3 fonts that a PDF has by default.
-    settings: Any = {"svg.fonttype": "path", "svg.hashsalt": "m3e", "pdf.fonttype": 42, "text.usetex": False}
-    with matplotlib.rc_context(settings), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context({"svg.fonttype": "path", "text.usetex": False}):
         return _write_page(Contents(run), out)
 
 
@@ -75,11 +70,13 @@ def _write_page(contents: Contents, out: Path) -> Path:
 
     written = [path for table in tables.values() for path in table.write(out / "tables")]
     written.append(_write_curves(grid, out / "tables" / "convergence.csv"))
-    images = {name: _data_address(figure) for name, figure in drawn.items()}
     if shown:
-        drawn["gantt"] = gantt_figure(shown[0].schedule, f"{shown[0].method} on {shown[0].case.name}")
+        drawn["gantt"] = gantt_figure(
+            shown[0].schedule, f"{shown[0].method} on {shown[0].case.name}", column=True
+        )
         written.append(out / "tables" / "gantt.csv")
         write_jobs_csv(written[-1], shown[0].schedule)
+    images = {name: _data_address(figure) for name, figure in drawn.items()}
     for name, figure in drawn.items():
         written.append(out / "figures" / f"{name}.pdf")
         save_figure(figure, written[-1])
@@ -150,10 +147,9 @@ def _write_curves(grid: Grid, path: Path) -> Path:
 
 def _data_address(figure: Figure) -> str:
     """The figure as an image inside the page, where it can neither run a script nor restyle anything."""
-    stream = io.BytesIO()
-    figure.savefig(stream, format="svg", metadata={"Date": None})
+    content = figure_bytes(figure, "svg")
     figure.set_layout_engine(None)  # the layout is found, and the PDF need not pay for it again
-    return f"data:image/svg+xml;base64,{base64.b64encode(stream.getvalue()).decode()}"
+    return f"data:image/svg+xml;base64,{base64.b64encode(content).decode()}"
 
 
 def _remove_stale_files(out: Path, written: list[Path]) -> None:

@@ -14,6 +14,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from m3e_bench.plain_text import printable
 from m3e_bench.report.text import duration
+from m3e_env.plots.fonts import drawable
 
 COLUMN_INCHES = 3.4  # of a paper in two columns
 SMALL = 7.0  # points: the text of a figure that wide
@@ -49,7 +50,7 @@ def method_styles(labels: Iterable[str]) -> dict[str, Style]:
 
 def plain(text: str, longest: int = _LONGEST_LINE) -> str:
     """Users' text as Matplotlib must get it: in short lines that are never read as mathematics."""
-    lines = textwrap.wrap(printable(text), longest, max_lines=_MOST_LINES, placeholder="…")
+    lines = textwrap.wrap(drawable(printable(text)), longest, max_lines=_MOST_LINES, placeholder="…")
     return "\n".join(lines).replace("$", r"\$")
 
 

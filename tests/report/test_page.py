@@ -77,7 +77,7 @@ def test_the_page_opens_offline_and_a_job_can_be_hovered(report, browser):
 
     assert {*page.locator("#ranking-table td.words").all_text_contents()} == {"magma", *AWKWARD}
     assert page.locator("script").count() == 1
-    assert page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 8
+    assert page.locator("img").evaluate_all("all => all.map(image => image.naturalWidth > 0)") == [True] * 9
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert problems == []
 
