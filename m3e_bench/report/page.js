@@ -1,7 +1,7 @@
 const tip = document.getElementById("tip");
 for (const chart of document.querySelectorAll(".gantt")) {
   chart.addEventListener("pointermove", (event) => {
-    const text = event.target.dataset.job;
+    const text = event.target.dataset.job ?? event.target.dataset.request;
     tip.hidden = !text;
     if (!text) return;
     tip.textContent = text;

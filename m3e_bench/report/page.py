@@ -82,7 +82,7 @@ def _write_page(contents: Contents, out: Path) -> Path:
         save_figure(figure, written[-1])
     _remove_stale_files(out, written)
 
-    span = max((each.schedule.makespan for each in shown), default=1.0)
+    span = gantt.common_span(shown)
     notices = list(dict.fromkeys(notice for case in run.cases for notice in case.instance.notices))
     page = _template().render(
         run=run,

@@ -96,6 +96,12 @@ def test_thousands_of_jobs_are_stacked_by_their_shares_and_requests_are_counted(
     assert sum(len(shapes.get_paths()) for axes in figure.axes for shapes in axes.collections) < 1000
 
 
+@pytest.mark.parametrize("most", [7, 180, 3999, 5000])
+def test_a_steady_stream_has_level_bars(most):
+    _, arrivals, missed = Scene(crowded()).lanes[1].bars(0, 39_997, most)
+    assert (len(set(arrivals[:-1])), arrivals.sum(), missed.sum()) == (1, 4000, 2000)
+
+
 def test_tenants_beyond_the_lanes_share_the_last():
     lanes = Scene(crowded(tenants=40)).lanes
     assert [lane.name for lane in lanes[-2:]] == ["t8", "31 others"]

@@ -76,7 +76,7 @@ def gantt_figure(
 def _draw_heading(page: Page, title: str, lines: list[str]) -> None:
     write = functools.partial(page.figure.text, **LITERAL)
     if page.column:
-        write(0.5, 1 - 0.14 / page.figure.get_figheight(), drawn_label(title, 52), ha="center", size=7)
+        write(0.5, 1 - 0.14 / page.figure.get_figheight(), drawn_label(title, 50), ha="center", size=7)
         return
     several = len(lines) > 1
     write(
@@ -120,7 +120,7 @@ def _draw_legend(page: Page, scene: Scene, palette: Floats, listed: int) -> None
 
     names = list(scene.tenants)
     entries: list[tuple[str, Any]] = [
-        (drawn_label(name, 14 if page.column else 22), Patch(color=palette[index]))
+        (drawn_label(name, 13 if page.column else 22), Patch(color=palette[index]))
         for index, name in enumerate(names[:listed])
     ]
     if len(names) > listed:

@@ -124,8 +124,8 @@ def draw_requests(page: Page, scene: Scene, axes: "Axes") -> None:
         axes.axhline(row + 0.5, color="0.85", linewidth=0.5)
         note = outcome(lane)
         if is_crowded(page, scene, lane):
-            edges = scene.slices(page.dots // 5)
-            note += f"\nup to {_draw_counts(axes, lane, row, edges):,} arrivals a bar"
+            most = _draw_counts(axes, lane, row, *lane.bars(scene.first, scene.last, page.dots // 5))
+            note += f"\nup to {most:,} arrival{'s' * (most > 1)} a bar"
         else:
             _draw_each_request(axes, scene, lane, row, 3.0 if page.column else 5.0)
         if not page.column:
@@ -148,16 +148,15 @@ def _draw_each_request(axes: "Axes", scene: Scene, lane: TenantLane, row: int, m
         ("deadline", lane.deadline[~late], middle[~late]),
         ("missed", lane.deadline[late], above[late]),
     ):
-        inside = scene.shows(times)
-        size = mark_size * (1.5 if kind == "deadline" else 1.0)
-        axes.plot(
-            times[inside], rows[inside], linestyle="", markersize=size, clip_on=False, zorder=3, **MARKS[kind]
-        )
+        style = {"markersize": mark_size * (1.5 if kind == "deadline" else 1.0), **MARKS[kind]}
+        if (inside := scene.shows(times)).any():
+            axes.plot(times[inside], rows[inside], linestyle="", clip_on=False, zorder=3, **style)
 
 
-def _draw_counts(axes: "Axes", lane: TenantLane, row: int, edges: Floats) -> int:
+def _draw_counts(
+    axes: "Axes", lane: TenantLane, row: int, edges: Floats, arrivals: Ints, missed: Ints
+) -> int:
     """Bars of the arrivals, whose lower part is those that miss. Gives the tallest one's count."""
-    arrivals, missed = lane.counts(edges)
     for counts, colour in ((arrivals, lane_colour(lane)), (missed, LATE_COLOUR)):
         heights = np.where(counts > 0, np.maximum(0.85 * counts / arrivals.max(), 0.05), 0.0)
         bars = _rectangles(edges[:-1], edges[1:], row + 0.47 - heights / 2, heights)

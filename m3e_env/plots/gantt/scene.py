@@ -1,6 +1,7 @@
 """What every Gantt chart shows, whatever it is drawn with: tenants' jobs, and their requests."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -55,9 +56,16 @@ class TenantLane(NamedTuple):
             rows += 1
         return np.arange(len(reach)) % rows, rows
 
-    def counts(self, edges: Floats) -> tuple[Ints, Ints]:
-        """The requests that arrive between each two `edges`, and how many of those miss their deadline."""
-        return np.histogram(self.arrival, edges)[0], np.histogram(self.arrival[self.missed], edges)[0]
+    def bars(self, first: float, last: float, most: int) -> tuple[Floats, Ints, Ints]:
+        """The edges of about `most` bars or fewer, the arrivals in each, and how many of those miss."""
+        shown = self.arrival[(self.arrival >= first) & (self.arrival <= last)]
+        # Whole gaps to a bar, with the edges between arrivals, or a steady stream would seem to flicker.
+        width = (last - first) / most
+        gap = float(np.median(np.diff(shown))) or width
+        width = math.ceil(width / gap) * gap
+        start = first - (first - shown[0] + gap / 2) % width
+        edges = np.unique(np.clip(np.arange(start, last + width, width), first, last))
+        return edges, np.histogram(shown, edges)[0], np.histogram(self.arrival[self.missed], edges)[0]
 
 
 class Scene:
@@ -143,8 +151,12 @@ def _checked_span(span: Span) -> tuple[float, float]:
     return first, last
 
 
+def tenant_colour(tenant: int) -> str:
+    return TENANT_COLOURS[tenant % len(TENANT_COLOURS)]
+
+
 def lane_colour(lane: TenantLane) -> str:
-    return OTHERS_COLOUR if lane.tenant is None else TENANT_COLOURS[lane.tenant % len(TENANT_COLOURS)]
+    return OTHERS_COLOUR if lane.tenant is None else tenant_colour(lane.tenant)
 
 
 def busy_shares(start: Floats, end: Floats, kind: Ints, kinds: int, edges: Floats) -> Floats:
