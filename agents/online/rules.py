@@ -6,7 +6,7 @@ import numpy as np
 
 from agents.online.scheduler import WAIT, OnlineSolver
 from m3e_env import InputError
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner, kernel
 from m3e_env.base.errors import unknown_name
 from m3e_env.base.records import Record
 from m3e_env.envs.online.dynamics import act
@@ -64,7 +64,7 @@ def _play(state: State, tables: Tables, rule: int, hopeless_last: bool, turns: n
     return decisions
 
 
-@kernel
+@inner
 def _order(view: View, rule: int, hopeless_last: bool, turns: np.ndarray) -> None:
     heavy, a_heavy_job_runs = _MEMORY_HEAVY * view.setup.bandwidth, False
     for core in range(view.episode.cores):
@@ -93,7 +93,7 @@ def _order(view: View, rule: int, hopeless_last: bool, turns: np.ndarray) -> Non
                 turn.key = -(terms.weight + waited)
 
 
-@kernel
+@inner
 def _place(view: View, turns: np.ndarray) -> tuple[int, int]:
     """The first job that would end earliest on an idle core. Those before it queue for busy ones."""
     for left in range(view.episode.offered, 0, -1):
@@ -109,7 +109,7 @@ def _place(view: View, turns: np.ndarray) -> tuple[int, int]:
     return WAIT
 
 
-@kernel
+@inner
 def take_first(turns: np.ndarray, count: int) -> int:
     """Take the first of `count` turns out, and return its slot. Few are taken, so none are sorted."""
     first: Turn = turns[0]

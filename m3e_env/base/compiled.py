@@ -41,6 +41,12 @@ def kernel(function: Function) -> Function:
     return cast(Function, compiled)
 
 
+def inner(function: Function) -> Function:
+    """A kernel that only kernels call. It joins their machine code, so large arguments cost nothing."""
+    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, numba.jit(nopython=True, **options)(function))
+
+
 def inlined(function: Function) -> Function:
     """A kernel that is pasted into the kernels that call it. It may return a tuple of records and views."""
     return cast(Function, numba.jit(nopython=True, inline="always", **_OPTIONS)(function))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner
 from m3e_env.envs.online.offer import fill_offer, make_ready, withdraw
 from m3e_env.envs.online.ready import NONE, words_for
 from m3e_env.envs.online.state import BLOCKED, DONE, RUNS, Core, Job, Progress, View
@@ -13,7 +13,7 @@ from m3e_env.simulation.events import IDLE, advance, make_idle, start_job
 _OVERRUN = 0.05  # the share of its forecast that a job is still expected to need, once that has run out
 
 
-@kernel
+@inner
 def begin(view: View) -> None:
     """Start an episode whose record is zero but for its `table`."""
     episode, setup = view.episode, view.setup
@@ -39,38 +39,34 @@ def begin(view: View) -> None:
     for lane in range(1 + setup.cores * setup.restricted):
         for word in range(words_for(2 * setup.jobs)):
             view.ready[lane, word] = 0
-    _next_event(view)
-    fill_offer(view)
+    _next_choice(view, np.bool_(True))
 
 
-@kernel
+@inner
 def act(view: View, slot: int, core: int) -> float:
     """Start a slot's job on a core, or wait if that pair is not legal. Returns the reward."""
     episode = view.episode
     episode.last_job = episode.last_core = NONE
-    if is_legal(view, slot, core):
-        _start(view, view.offer[slot], core)
-    elif not _next_event(view):
-        core = 0
-        while not is_legal(view, 0, core):
+    waits = not is_legal(view, slot, core)
+    if waits and not _event_to_come(view):
+        slot, core, waits = 0, 0, False
+        while view.pairs[view.offer[0], core].time == np.inf:
             core += 1
-        _start(view, view.offer[0], core)
-    fill_offer(view)
-    while episode.offered == 0 and episode.done < episode.jobs:
-        _next_event(view)
-        fill_offer(view)
+    if not waits:
+        _start(view, view.offer[slot], core)
+    _next_choice(view, waits)
     before, episode.value = episode.value, _value(view)
     return (before - episode.value) / episode.scale
 
 
-@kernel
+@inner
 def is_legal(view: View, slot: int, core: int) -> bool:
     if not (0 <= slot < view.episode.offered and 0 <= core < view.episode.cores):
         return False
     return view.cores[core].job == IDLE and view.pairs[view.offer[slot], core].time < np.inf
 
 
-@kernel
+@inner
 def _value(view: View) -> float:
     episode, setup = view.episode, view.setup
     if setup.objective == MISSES:
@@ -82,7 +78,7 @@ def _value(view: View) -> float:
     )
 
 
-@kernel
+@inner
 def _start(view: View, index: int, core_index: int) -> None:
     episode = view.episode
     job: Job = view.jobs[index]
@@ -103,7 +99,7 @@ def _start(view: View, index: int, core_index: int) -> None:
     _list_idle(view)
 
 
-@kernel
+@inner
 def _list_idle(view: View) -> None:
     count = 0
     for core in range(view.episode.cores):
@@ -112,32 +108,51 @@ def _list_idle(view: View) -> None:
     view.episode.idle = count
 
 
-@kernel
+@inner
+def _event_to_come(view: View) -> bool:
+    """Whether a job runs, or an arrival will make one ready."""
+    if view.episode.idle < view.episode.cores:
+        return True
+    for place in range(view.episode.arrived, view.episode.requests):
+        job = np.int64(view.terms[view.terms[place].by_arrival].first_entry)
+        while job != NONE:
+            if view.jobs[job].blockers == 1:
+                return True
+            job = np.int64(view.rows[job].next_entry)
+    return False
+
+
+@inner
+def _next_choice(view: View, waits: bool) -> None:
+    """Go on until a job can start or all have ended, and at least past one event that shows if it `waits`."""
+    while True:
+        if not waits:
+            fill_offer(view)
+            if view.episode.offered or view.episode.done == view.episode.jobs:
+                return
+        waits = not _next_event(view)
+
+
+@inner
 def _next_event(view: View) -> bool:
-    """Go on to the next end of a job, or arrival that makes one ready. False if there is none."""
+    """Go on to the next end or arrival. Returns whether that shows: a job has ended or become ready."""
     episode, setup, terms = view.episode, view.setup, view.terms
-    noticed = False
-    while not noticed:
-        until = (
-            terms[terms[episode.arrived].by_arrival].arrival if episode.arrived < setup.requests else np.inf
-        )
-        if until == np.inf and episode.idle == episode.cores:
-            return False
-        before = episode.now
-        episode.now, ended = advance(view.running, before, until, setup.bandwidth, setup.fair, view.idle)
-        episode.antt += episode.antt_rate * (episode.now - before)
-        _follow_progress(view, before)
-        for core in view.idle[:ended]:  # `advance` has used that list for the cores whose jobs end
-            view.requests[view.rows[view.cores[core].job].request].active -= 1
-        for core in view.idle[:ended]:
-            _end(view, core)
-        _list_idle(view)
-        noticed = _take_arrivals(view) or ended > 0
-        _charge_misses(view)
-    return True
+    until = terms[terms[episode.arrived].by_arrival].arrival if episode.arrived < setup.requests else np.inf
+    before = episode.now
+    episode.now, ended = advance(view.running, before, until, setup.bandwidth, setup.fair, view.idle)
+    episode.antt += episode.antt_rate * (episode.now - before)
+    _follow_progress(view, before)
+    for place in range(ended):  # `advance` has used the list of idle cores for those whose jobs end
+        view.requests[view.rows[view.cores[view.idle[place]].job].request].active -= 1
+    for place in range(ended):
+        _end(view, view.idle[place])
+    _list_idle(view)
+    shows = _take_arrivals(view) or ended > 0
+    _charge_misses(view)
+    return shows
 
 
-@kernel
+@inner
 def _follow_progress(view: View, before: float) -> None:
     """Count down the forecasts, in a way that an arrival which is not seen leaves no trace in."""
     for index in range(view.episode.cores):
@@ -150,7 +165,7 @@ def _follow_progress(view: View, before: float) -> None:
             core.left = left if left > 0.0 else _OVERRUN * view.pairs[core.job, index].forecast
 
 
-@kernel
+@inner
 def _end(view: View, core_index: int) -> None:
     episode = view.episode
     core: Core = view.cores[core_index]
@@ -179,7 +194,7 @@ def _end(view: View, core_index: int) -> None:
             episode.antt, episode.antt_rate = episode.antt_done, 0.0
 
 
-@kernel
+@inner
 def _unblock(view: View, job: int) -> bool:
     view.jobs[job].blockers -= 1
     if view.jobs[job].blockers == 0:
@@ -187,7 +202,7 @@ def _unblock(view: View, job: int) -> bool:
     return view.jobs[job].blockers == 0
 
 
-@kernel
+@inner
 def _take_arrivals(view: View) -> bool:
     """Whether a job has become ready."""
     episode, noticed = view.episode, False
@@ -205,7 +220,7 @@ def _take_arrivals(view: View) -> bool:
     return noticed
 
 
-@kernel
+@inner
 def _charge_misses(view: View) -> None:
     """A miss counts when its deadline passes, so that putting a late request off gains nothing."""
     episode = view.episode

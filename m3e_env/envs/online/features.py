@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner
 from m3e_env.envs.groups.features import FEATURE_LIMIT, compress
 from m3e_env.envs.online.outlook import expect_ends, find_rivals, pace_under, sharing_with, urgency_of
 from m3e_env.envs.online.state import Core, Rival, View
@@ -48,7 +48,7 @@ class _Scene(NamedTuple):
     strain: float
 
 
-@kernel
+@inner
 def observe(view: View, observation: np.ndarray) -> None:
     """Write one episode's flat observation. All but the legal pairs is zero."""
     for place in range(len(observation)):
@@ -56,7 +56,7 @@ def observe(view: View, observation: np.ndarray) -> None:
     describe_pairs(view, observation)
 
 
-@kernel
+@inner
 def describe_pairs(view: View, observation: np.ndarray) -> None:
     """Write the legal pairs' part of the flat observation."""
     view.episode.strain = 0.0
@@ -66,7 +66,7 @@ def describe_pairs(view: View, observation: np.ndarray) -> None:
             _describe_job(view, scene, view.offer[slot], observation[slot * stride :])
 
 
-@kernel
+@inner
 def _survey(view: View) -> _Scene:
     episode = view.episode
     sharing = expect_ends(view)
@@ -104,7 +104,7 @@ def _survey(view: View) -> _Scene:
     )
 
 
-@kernel
+@inner
 def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> None:
     episode, bandwidth = view.episode, view.setup.bandwidth
     row: Row = view.rows[job]
@@ -177,7 +177,7 @@ def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> 
         compress(out)
 
 
-@kernel
+@inner
 def drag_on_rivals(view: View, before: tuple[float, float], after: tuple[float, float]) -> float:
     """The shares of their speeds that running jobs lose by a change of sharing, each times its urgency."""
     drag = 0.0
@@ -190,7 +190,7 @@ def drag_on_rivals(view: View, before: tuple[float, float], after: tuple[float, 
     return drag
 
 
-@kernel
+@inner
 def _against(time: float, slack: float) -> float:
     """From 0 to 32, and 16 where the time would use up the slack."""
     return 32.0 * time / (time + slack) if time > 0.0 else 0.0

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner
 from m3e_env.envs.online.ready import NONE, insert, least_from, remove
 from m3e_env.envs.online.state import READY, Job, Progress, View
 from m3e_env.envs.online.tables import Row, Terms
 
 
-@kernel
+@inner
 def make_ready(view: View, job: int) -> None:
     """A job's last blocker is gone. Its request is seen now, if it was not before."""
     episode = view.episode
@@ -28,7 +28,7 @@ def make_ready(view: View, job: int) -> None:
         episode.seen_work += terms.work
         episode.seen_haste += 1.0 / max(terms.deadline - episode.now, terms.length)
     if request.hopeless and not request.active and row.latest_start >= episode.now:
-        _set_hopeless(view, row.request, np.bool_(False))  # its jobs have been quicker than their forecast
+        _flip_hopeless(view, row.request)  # its jobs have been quicker than their forecast
     request.active += 1
     episode.ready_work += row.best
     for core in range(episode.cores):
@@ -38,18 +38,17 @@ def make_ready(view: View, job: int) -> None:
     _enter(view, job, row.place + episode.jobs * request.hopeless)
 
 
-@kernel
-def _set_hopeless(view: View, index: int, hopeless: bool) -> None:
+@inner
+def _flip_hopeless(view: View, index: int) -> None:
     request: Progress = view.requests[index]
-    if request.hopeless != hopeless:
-        request.hopeless = hopeless
-        change = 1 if hopeless else -1
-        view.episode.on_time -= change
-        if not request.missed:
-            view.episode.doomed += change * view.terms[index].miss_share
+    request.hopeless = not request.hopeless
+    change = 1 if request.hopeless else -1
+    view.episode.on_time -= change
+    if not request.missed:
+        view.episode.doomed += change * view.terms[index].miss_share
 
 
-@kernel
+@inner
 def _enter(view: View, job: int, place: int) -> None:
     places = 2 * view.episode.jobs
     view.jobs[job].place = place
@@ -60,14 +59,14 @@ def _enter(view: View, job: int, place: int) -> None:
                 insert(view.ready[1 + core], places, place)
 
 
-@kernel
+@inner
 def withdraw(view: View, job: int) -> None:
     """Take a job out of the ready ones."""
     for lane in range(1 + view.episode.cores * view.setup.restricted):
         remove(view.ready[lane], 2 * view.episode.jobs, np.int64(view.jobs[job].place))
 
 
-@kernel
+@inner
 def fill_offer(view: View) -> None:
     """List the first ready jobs that have an idle allowed core, with hopeless requests last."""
     episode = view.episode
@@ -79,7 +78,8 @@ def fill_offer(view: View) -> None:
         job = np.int64(view.rows[place].job_here)
         if view.rows[job].latest_start >= episode.now:
             break
-        _set_hopeless(view, view.rows[job].request, np.bool_(True))
+        if not view.requests[view.rows[job].request].hopeless:
+            _flip_hopeless(view, view.rows[job].request)
         withdraw(view, job)
         _enter(view, job, jobs + place)
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner
 from m3e_env.envs.online.state import OFFERED_RIVALS, Core, Progress, Rival, View
 from m3e_env.simulation.events import IDLE, fair_level, total_demand
 
 
-@kernel
+@inner
 def sharing_of(running: np.ndarray, bandwidth: float, fair: bool) -> tuple[float, float]:
     """How the running jobs share the memory: the pace for each byte a cycle of demand, and the least pace."""
     if fair:
@@ -15,7 +15,7 @@ def sharing_of(running: np.ndarray, bandwidth: float, fair: bool) -> tuple[float
     return 0.0, max(total_demand(running) / bandwidth, 1.0)
 
 
-@kernel
+@inner
 def sharing_with(
     running: np.ndarray, bandwidth: float, fair: bool, core: int, demand: float
 ) -> tuple[float, float]:
@@ -26,12 +26,12 @@ def sharing_with(
     return sharing
 
 
-@kernel
+@inner
 def pace_under(sharing: tuple[float, float], demand: float) -> float:
     return max(demand * sharing[0], sharing[1])
 
 
-@kernel
+@inner
 def expect_ends(view: View) -> tuple[float, float]:
     """Set each core's `free_in`, and return the sharing that it assumes to last."""
     sharing = sharing_of(view.running, view.setup.bandwidth, view.setup.fair)
@@ -41,7 +41,7 @@ def expect_ends(view: View) -> tuple[float, float]:
     return sharing
 
 
-@kernel
+@inner
 def find_rivals(view: View) -> None:
     """List the requests that run or are among the first on offer. `expect_ends` comes first."""
     episode, count = view.episode, 0
@@ -64,7 +64,7 @@ def find_rivals(view: View) -> None:
     episode.rivals = count
 
 
-@kernel
+@inner
 def urgency_of(path: float, due_in: float) -> float:
     """From 0 with no deadline to 1 with no slack."""
     return path / max(due_in, path)

@@ -7,7 +7,7 @@ of bits in three levels, where a bit says whether a word of the level below hold
 import numpy as np
 
 from m3e_env.base.arrays import Ints
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner, kernel
 
 NONE = -1
 
@@ -18,12 +18,12 @@ def words_for(places: int) -> int:
     return _top_start(places) + (places >> 18) + 2
 
 
-@kernel
+@inner
 def _middle_start(places: int) -> int:
     return (places >> 6) + 2  # with a spare word, since a search may look one past the end
 
 
-@kernel
+@inner
 def _top_start(places: int) -> int:
     return _middle_start(places) + (places >> 12) + 2
 
@@ -70,7 +70,7 @@ def least_from(lane: Ints, places: int, place: int) -> int:
     return (word << 6) + _lowest_bit(bits)
 
 
-@kernel
+@inner
 def _lowest_bit(bits: int) -> int:
     """A power of two's exponent is in its float's bits."""
     return int((np.float64(bits & -bits).view(np.int64) >> 52) & 0x7FF) - 1023

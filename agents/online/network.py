@@ -1,0 +1,90 @@
+"""The online policies' network, compiled: one hidden layer scores each legal pair, and the wait scores 0."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from agents.online.scheduler import WAIT
+from m3e_env.base.compiled import inner, kernel
+from m3e_env.envs.online.dynamics import act
+from m3e_env.envs.online.features import WIDTH, describe_pairs
+from m3e_env.envs.online.state import State, View, view_of
+from m3e_env.envs.online.tables import Tables
+
+Floats32 = NDArray[np.float32]
+_LANES = 8  # units that are computed at once
+
+
+def packed(weights: dict[str, Floats32]) -> Floats32:
+    """The weights as blocks of units, each (features + 1) × lanes with the units' scores in its last row.
+
+    The direct weights d are two more units, since d·x = relu(d·x) − relu(−d·x).
+    """
+    direct = weights["direct.weight"]
+    embed = np.concatenate([weights["embed.weight"], direct, -direct])
+    units = np.zeros((-(-len(embed) // _LANES) * _LANES, WIDTH + 1), np.float32)
+    units[: len(embed), :WIDTH], units[: len(embed), WIDTH] = embed, [*weights["score.weight"][0], 1, -1]
+    return np.ascontiguousarray(units.reshape(-1, _LANES, WIDTH + 1).transpose(0, 2, 1))
+
+
+@kernel
+def play_greedily(state: State, tables: Tables, blocks: Floats32, features: Floats32, limit: int) -> int:
+    """Take up to `limit` decisions in the first episode, and return how many. `features` is scratch."""
+    view, decisions = view_of(state, tables, 0), 0
+    while decisions < limit and view.episode.done < view.episode.jobs:
+        describe_pairs(view, features)
+        slot, core = _best_pair(view, blocks, features)
+        act(view, slot, core)
+        decisions += 1
+    return decisions
+
+
+@inner
+def _best_pair(view: View, blocks: Floats32, features: Floats32) -> tuple[int, int]:
+    best, (best_slot, best_core) = np.float32(0.0), WAIT
+    for slot in range(view.episode.offered):
+        for core in view.idle[: view.episode.idle]:
+            if view.pairs[view.offer[slot], core].time < np.inf:
+                pair, score = features[(slot * len(view.idle) + core) * WIDTH :], np.float32(0.0)
+                for block in range(len(blocks)):
+                    score += _score_block(blocks[block], pair)
+                if score > best:
+                    best, best_slot, best_core = score, slot, core
+    return best_slot, best_core
+
+
+@intrinsic
+def _score_block(typing_context: Any, block: Any, pair: Any) -> Any:
+    """`block[-1] @ relu(pair @ block[:-1])` in vector instructions, with the same bits on every machine.
+
+    numba vectorises such short sums only if it may reorder them, and is several times slower otherwise.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        rows, inputs = (
+            context.make_array(kind)(context, builder, value).data
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        vector, index = ir.VectorType(ir.FloatType(), _LANES), ir.IntType(32)
+        rows, zeros = builder.bitcast(rows, vector.as_pointer()), vector([0.0] * _LANES)
+        sums = [zeros, zeros]  # two chains of additions, which the CPU overlaps
+        for feature in range(WIDTH):
+            value = builder.insert_element(
+                zeros, builder.load(builder.gep(inputs, [index(feature)])), index(0)
+            )
+            spread = builder.shuffle_vector(value, value, ir.VectorType(index, _LANES)([0] * _LANES))
+            product = builder.fmul(spread, builder.load(builder.gep(rows, [index(feature)]), align=4))
+            sums[feature % 2] = builder.fadd(sums[feature % 2], product)
+        hidden = builder.fadd(*sums)
+        hidden = builder.select(builder.fcmp_ordered(">", hidden, zeros), hidden, zeros)
+        terms = builder.fmul(hidden, builder.load(builder.gep(rows, [index(WIDTH)]), align=4))
+        total = builder.extract_element(terms, index(0))
+        for lane in range(1, _LANES):
+            total = builder.fadd(total, builder.extract_element(terms, index(lane)))
+        return total
+
+    return types.float32(block, pair), generate
