@@ -1,34 +1,41 @@
-"""A real trace of 8,819 ResNet-50 requests, from its file to a schedule: python benchmarks/long_trace.py
+"""A real trace of 8,819 ResNet-50 requests through `m3e evaluate`: python benchmarks/long_trace.py
 
-It needs ../shared/data, and exits with 1 if the whole passes a minute or 2 GB.
+It needs ../shared/data, and exits with 1 if the command, with its report and all its files, passes a minute
+or 2 GB. The memory is the peak of the command plus that of its worker, though the two do not coincide.
 """
 
+import contextlib
 import resource
 import sys
+import tempfile
 import time
 from pathlib import Path
 
-from agents import make_solver
-from m3e_env import Scenario, Tenant
+from m3e_bench.cli import main as m3e
 
 TRACE = Path(__file__).resolve().parents[2] / "shared/data/traces/AzureLLMInferenceTrace_code.csv"
 MOST_SECONDS, MOST_BYTES = 60, 2e9
 
 
-def peak_bytes() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+def evaluate(scenario: str) -> None:
+    with tempfile.TemporaryDirectory() as out:
+        try:
+            m3e(["evaluate", "--scenario", scenario, "--solvers", "edf", "--out", out])
+        except SystemExit as ending:
+            if ending.code:
+                raise
 
 
 def main() -> int:
-    solver = make_solver("fcfs")
-    solver.solve(Scenario([Tenant("warm-up", "ncf", count=2)]).instance("S2"), objective="antt")
+    with contextlib.redirect_stdout(None):
+        evaluate("ncf:count=2:deadline=3x")  # compiles the kernels
     start = time.perf_counter()
-    instance = Scenario([Tenant("code", "resnet50", trace=TRACE, deadline="3x")]).instance("S2")
-    print(f"built {instance}: {time.perf_counter() - start:.1f} s, peak {peak_bytes() / 1e9:.2f} GB")
-    misses = solver.solve(instance, objective="misses").value
+    evaluate(f"resnet50:trace={TRACE}:deadline=3x")
     seconds = time.perf_counter() - start
-    print(f"fcfs misses {misses:.1%}: {seconds:.1f} s in all, peak {peak_bytes() / 1e9:.2f} GB")
-    return int(seconds > MOST_SECONDS or peak_bytes() > MOST_BYTES)
+    peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
+    command, worker = (peak * (1 if sys.platform == "darwin" else 1024) for peak in peaks)
+    print(f"\n{seconds:.1f} s; peak {command / 1e9:.2f} GB, and {worker / 1e9:.2f} GB in the worker")
+    return int(seconds > MOST_SECONDS or command + worker > MOST_BYTES)
 
 
 if __name__ == "__main__":

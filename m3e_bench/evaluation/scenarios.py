@@ -8,6 +8,7 @@ from m3e_bench.suites.frozen import chip_labels, labels_of
 from m3e_bench.suites.own import MAX_CASES, named_platforms
 from m3e_env import InputError, Platform, Scenario, ScenarioGenerator
 from m3e_env.base.checks import check_memory, whole_number
+from m3e_env.base.errors import notify
 from m3e_env.files.storage import PathLike
 from m3e_env.search.solver import DEFAULT_SAMPLES
 
@@ -48,6 +49,9 @@ def scenario_cases(
             stream = f"{scenario.name} #{seed}" if scenario.is_random else scenario.name
             labels = labels_of(scenario.name, name, instance) | chip_labels(chip)
             cases.append(Case(f"{stream} {name} {instance.bandwidth:.15g} GB/s", instance, labels=labels))
+    if instances == 1:  # such as that a tenant drew no request
+        for notice in cases[0].instance.notices:
+            notify(notice)
     return cases
 
 

@@ -36,6 +36,7 @@ _FIGURES = (
     *(name + suffix for name in ("designs", "pareto") for suffix in _WORKLOAD_SUFFIXES),
 )
 _MOST_NOTICES = 10
+_MOST_LISTED_JOBS = 100_000  # more would double the time and the size of a run, which has jobs.csv
 
 
 def write_page(run: Run, out: Path) -> Path:
@@ -74,6 +75,7 @@ def _write_page(contents: Contents, out: Path) -> Path:
         drawn["gantt"] = gantt_figure(
             shown[0].schedule, f"{shown[0].method} on {shown[0].case.name}", column=True
         )
+    if shown and shown[0].case.instance.num_jobs <= _MOST_LISTED_JOBS:
         written.append(out / "tables" / "gantt.csv")
         write_jobs_csv(written[-1], shown[0].schedule)
     images = {name: _data_address(figure) for name, figure in drawn.items()}

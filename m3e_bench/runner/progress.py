@@ -11,6 +11,7 @@ from m3e_bench.runner.task import Outcome, Task
 from m3e_env.base.errors import notify
 
 _LOG_SECONDS = 15.0
+_LEAST_TO_JUDGE_BY = 0.02  # of a search; an online solver spends one sample of its whole budget
 
 
 class RunProgress:
@@ -48,7 +49,7 @@ class RunProgress:
         """`under_way` sums how far the running searches are."""
         now, done = time.monotonic(), self._done + under_way
         text = f"{self._done:,} of {self._total:,} searches"
-        if done > self._stored:
+        if done > self._stored + _LEAST_TO_JUDGE_BY:
             # Tasks take the methods in turn, so the mean pace so far is a fair guess at the rest.
             text += (
                 f", about {_clock((now - self._began) * (self._total - done) / (done - self._stored))} left"

@@ -2,22 +2,24 @@
 
 import contextlib
 import csv
-import io
+import functools
 import itertools
 import re
+import types
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from m3e_env.base.checks import MAX_JOBS
 from m3e_env.base.errors import InputError
-from m3e_env.files.storage import PathLike, write_atomic
+from m3e_env.files.storage import PathLike, atomic_writer
 from m3e_env.files.text import listed_lines
 
 MAX_LINES = MAX_JOBS
 MAX_LINE_LENGTH = 20_000
 HEAD_ROWS = 100  # the delimiter, the header and the format are all found within these
 _COUNTED_CELLS = 32
+_ROWS_A_CHUNK = 4096
 
 _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' _\u00a0\u202f]*(e[-+]?\d+)?", re.IGNORECASE)
 _COMMENT = re.compile(r"\s*(//|#(?!N/A|[A-Z/0]+[!?]))")  # but not a spreadsheet's error, such as #REF!
@@ -174,17 +176,24 @@ def label_from(cell: str) -> str:
 
 def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """CSV in which no text can be a spreadsheet formula. Pass numbers as numbers; None is empty."""
-    lines = []
-    for row in itertools.chain([header], rows):
-        stream = io.StringIO()
-        # With CRLF as its line end, the writer quotes cells that hold either character.
-        csv.writer(stream).writerow([_guarded(cell) if isinstance(cell, str) else cell for cell in row])
-        lines.append(stream.getvalue().removesuffix("\r\n") + "\n")
-    return "".join(lines).replace("\0", "\\0").encode(errors="backslashreplace").decode()
+    return b"".join(_table_chunks(header, rows)).decode()
 
 
 def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    write_atomic(path, table_text(header, rows))
+    with atomic_writer(path) as stream:
+        stream.writelines(_table_chunks(header, rows))
+
+
+def _table_chunks(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
+    lines: list[str] = []
+    # With CRLF as its line end, the writer quotes cells that hold either character.
+    writer = csv.writer(types.SimpleNamespace(write=lines.append))
+    remaining, guarded = itertools.chain([header], rows), functools.lru_cache(_ROWS_A_CHUNK)(_guarded)
+    while chunk := list(itertools.islice(remaining, _ROWS_A_CHUNK)):
+        writer.writerows([guarded(cell) if isinstance(cell, str) else cell for cell in row] for row in chunk)
+        text = "".join(line.removesuffix("\r\n") + "\n" for line in lines)
+        lines.clear()
+        yield text.replace("\0", "\\0").encode(errors="backslashreplace")
 
 
 def _guarded(text: str) -> str:
