@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from agents.own_solvers import FunctionSolver, OwnSolver, checked_solver, import_solver
+from agents.rl.policy.rollouts import RolloutSolver
 from m3e_env import InputError, Solver
 from m3e_env.base.errors import unknown_name
 from m3e_env.files.storage import PathLike
 from m3e_env.search.list_scheduling import HEURISTICS
 
-_POLICY = "agents.rl.policy.trained:TrainedPolicy"
+_POLICY = "agents.rl.policy.trained:load_policy"
+SB3_PREFIX = "sb3:"
 _NEVERGRAD = "agents.nevergrad_search:Nevergrad"
 _NEVERGRAD_PREFIX = "nevergrad:"
 
@@ -66,8 +68,8 @@ def is_registered(name: str) -> bool:
 def make_solver(name: PathLike, /, **options: Any) -> Solver:
     """A new solver. `options` go to its constructor.
 
-    `name` is one of `solver_names()`, `nevergrad:Name`, `module:name`, `path/file.py:name`, or the
-    folder of a training run.
+    `name` is one of `solver_names()`, `nevergrad:Name`, `module:name`, `path/file.py:name`, the
+    folder of a training run, or `sb3:model.zip`, which unpickles that file.
     """
     text = _as_text(name)
     found, source = _find(text)
@@ -98,9 +100,16 @@ def _find(name: str) -> tuple[Any, Path | None]:
         return own, Path(source) if source else None
     if name.startswith(_NEVERGRAD_PREFIX):
         return _built_in(_NEVERGRAD, name.removeprefix(_NEVERGRAD_PREFIX)), None
+    if name.startswith(SB3_PREFIX):
+        return _built_in("agents.rl.sb3.saved:SavedModel", name.removeprefix(SB3_PREFIX)), None
     # Not Path.is_dir, which raises on a name that is too long, and takes "" for ".".
     if os.path.isdir(name) or name.endswith(".safetensors"):  # noqa: PTH112
         return _built_in(_POLICY, name), None
+    if name.endswith(".zip"):
+        raise InputError(
+            f"{name}: a Stable-Baselines3 model is a pickle, which can run any code as it loads; "
+            f"if you trust it, write {SB3_PREFIX}{name}"
+        )
     if ":" in name:
         return import_solver(name)
     if name.endswith(".py"):
@@ -115,6 +124,8 @@ def _built_in(place: str, *arguments: str) -> Callable[..., Solver]:
 
 
 def _construct(name: str, found: Any, options: dict[str, Any]) -> Solver:
+    if isinstance(found, RolloutSolver):
+        found = found.variant
     if isinstance(found, Solver):
         _check_options(name, lambda: None, options)
         return copy.copy(found)

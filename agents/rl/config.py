@@ -1,49 +1,39 @@
 """A training run's whole configuration: tuned defaults, then a file, then flags."""
 
 import dataclasses
-from dataclasses import dataclass
+import json
+import os
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from agents.rl.defaults import defaults_for
+from agents.rl.environments import View
 from m3e_env import InputError
 from m3e_env.base.checks import MAX_SEED, positive_number, whole_number
 from m3e_env.base.errors import errors_at, unknown_name
-from m3e_env.envs.groups.layout import Layout
-from m3e_env.files.documents import Format
+from m3e_env.files.documents import Format, only_additions
 from m3e_env.files.storage import PathLike
 from m3e_env.files.text import read_text
 from m3e_env.files.toml import MAX_TOML_BYTES, read_toml
-from m3e_env.problem.objectives import objective_named
+from m3e_env.problem.objectives import GROUP_OBJECTIVES, objective_named
 
-_FORMAT = Format("m3e-training-config")
+CONFIG = "config.json"
+_FORMAT = Format("m3e-training-config", (only_additions,))
+# Each of these names where the jobs come from.
+_SOURCE_KEYS = ("workload", "workloads", "scenario", "scenarios", "suite", "costs")
 CONDITION_KEYS = (
-    "workload",
-    "workloads",
+    *_SOURCE_KEYS,
     "platform",
     "bandwidth",
     "cost_model",
     "group_size",
-    "suite",
-    "costs",
+    "duration",
+    "sharing",
+    "allow_missing_costs",
 )
-_SOURCE_KEYS = ("workload", "workloads", "suite", "costs")  # each names where the jobs come from
-
-# Each algorithm's departures from the defaults of `TrainingConfig`, which are PPO's.
-ALGORITHMS: dict[str, dict[str, Any]] = {
-    "ppo": {},
-    "maskable-ppo": {},
-    "a2c": {"envs": 64, "rollout_steps": 25, "learning_rate": 5e-3, "entropy": 0.01, "gae_lambda": 1.0},
-    "group": {
-        "learning_rate": 4e-3,
-        "entropy": 0.003,
-        "batch_size": 640,
-        "window": 8,
-        "order": "ends",
-        "envs": 256,
-        "rollout_steps": 40,
-        "epochs": 1,
-        "steps": 10_000_000,
-    },
-}
+CODE_KEYS = ("network", "reward", "generator")
 
 
 @dataclass(frozen=True)
@@ -54,7 +44,7 @@ class TrainingConfig:
     conditions: tuple[dict[str, Any], ...] = ({},)  # each with `CONDITION_KEYS` and a `weight`
     objective: str = "makespan"
     window: int | None = 1
-    order: str = "longest"
+    order: str | None = "longest"
     steps: int = 2_000_000
     seed: int = 0
     device: str = "cpu"
@@ -72,11 +62,19 @@ class TrainingConfig:
     group_rollouts: int = 8
     evaluations: int = 20
     eval_instances: int = 32
+    environment: str = "groups"
+    observation: str = "features"
+    gamma: float = 1.0
+    shaping: float | None = None
+    # Only the names of the user's code, since reading a configuration runs none.
+    network: str | None = None
+    reward: str | None = None
+    generator: str | None = None
+    network_options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        _check_algorithm(self.algo)
+        defaults_for(self.view.environment, self.algo)
         objective_named(self.objective)
-        Layout(self.window, self.order, 1, 1)
         whole_number("steps", self.steps, 0)
         whole_number("seed", self.seed, 0, MAX_SEED)
         whole_number("width", self.width, high=1024)
@@ -87,32 +85,52 @@ class TrainingConfig:
         whole_number("group_rollouts", self.group_rollouts, 2, 2**20)
         if self.algo == "group" and self.envs < self.group_rollouts:
             raise InputError(f"envs must be at least group_rollouts ({self.group_rollouts}), not {self.envs}")
-        for name in ("learning_rate", "clip", "entropy", "gae_lambda"):
-            if positive_number(name, getattr(self, name), or_zero=name in ("entropy", "gae_lambda")) > 1:
+        for name in ("learning_rate", "clip", "entropy", "gae_lambda", "gamma"):
+            if positive_number(name, getattr(self, name), or_zero=name not in ("learning_rate", "clip")) > 1:
                 raise InputError(f"{name} must be at most 1, not {getattr(self, name)}")
-        if not isinstance(self.device, str) or not isinstance(self.init_from, str | None):
-            raise InputError("device and init_from must be strings")
+        if self.shaping is not None:
+            positive_number("shaping", self.shaping, or_zero=True)
+            if self.environment == "groups":
+                raise InputError("shaping is for scenarios; on groups, give a reward function instead")
+        for name in ("device", "init_from", *CODE_KEYS):
+            if not isinstance(getattr(self, name), str if name == "device" else str | None):
+                raise InputError(f"{name} must be a string")
+        if not isinstance(self.network_options, dict) or not _is_json(self.network_options):
+            raise InputError("network_options must be a table of numbers, text, and lists of them")
         object.__setattr__(self, "conditions", _checked_conditions(self.conditions))
+
+    @property
+    def view(self) -> View:
+        return View(self.environment, self.window, self.order, self.observation)
 
     def save(self, path: PathLike) -> None:
         _FORMAT.write(path, dataclasses.asdict(self), indent=2)
 
 
 def make_config(path: PathLike | None = None, **overrides: Any) -> TrainingConfig:
-    """The algorithm's defaults, under a TOML file or a run's config.json, under `overrides`.
+    """The algorithm's defaults, under a TOML file or a run's config.json, under `overrides`."""
+    settings = gather_settings(path, **overrides)
+    environment = settings.setdefault("environment", _implied_environment(settings))
+    defaults = defaults_for(environment, settings.get("algo", "ppo"), settings.get("objective"))
+    return TrainingConfig(**defaults | settings)
 
-    A key such as `platform` applies to every one of the conditions.
-    """
-    names = [field.name for field in dataclasses.fields(TrainingConfig)]
+
+def gather_settings(path: PathLike | None = None, **overrides: Any) -> dict[str, Any]:
+    """What the user asked for, with no defaults. A key such as `platform` applies to every condition."""
+    names = [each.name for each in dataclasses.fields(TrainingConfig)]
     stored = {} if path is None else _read(path, names)
     if stored:
         with errors_at(path):
             make_config(**stored)
+    overrides = {key: _as_python(value) for key, value in overrides.items()}
+    if overrides.get("generator"):
+        stored = {key: value for key, value in stored.items() if key not in (*CONDITION_KEYS, "conditions")}
     if overrides.keys() & _SOURCE_KEYS:
         conditions = stored.pop("conditions", ())
         if len(conditions) == 1 and "suite" not in overrides:  # the new jobs keep its platform and the rest
             stored = conditions[0] | stored
-        stored = {key: value for key, value in stored.items() if key not in (*_SOURCE_KEYS, "weight")}
+        replaced = (*_SOURCE_KEYS, "weight", "generator")
+        stored = {key: value for key, value in stored.items() if key not in replaced}
     settings = stored | overrides
     for key in settings:
         if key not in (*names, *CONDITION_KEYS):
@@ -121,13 +139,36 @@ def make_config(path: PathLike | None = None, **overrides: Any) -> TrainingConfi
     settings["conditions"] = [each | shared for each in _checked_conditions(settings.get("conditions", [{}]))]
     if settings.get("window") == "all":
         settings["window"] = None
-    return TrainingConfig(**ALGORITHMS[_check_algorithm(settings.get("algo", "ppo"))] | settings)
+    return settings
 
 
-def _check_algorithm(name: object) -> str:
-    if not isinstance(name, str) or name not in ALGORITHMS:
-        raise unknown_name("algorithm", name, ALGORITHMS)
-    return name
+def _implied_environment(settings: dict[str, Any]) -> str:
+    """A guess from the settings alone. A run looks at its instances instead."""
+    online = (
+        any(key.startswith("scenario") for condition in settings["conditions"] for key in condition)
+        or settings.get("objective", "makespan") not in GROUP_OBJECTIVES
+        or settings.get("algo") == "es"
+        or settings.get("shaping") is not None
+    )
+    return "online" if online else "groups"
+
+
+def _as_python(value: Any) -> Any:
+    """NumPy's numbers and arrays, paths and tuples, as config.json gives them back."""
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple | range):
+        return [_as_python(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _as_python(item) for key, item in value.items()}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _is_json(value: Any) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value, allow_nan=False)) == value)
+    except (TypeError, ValueError):
+        return False
 
 
 def _checked_conditions(conditions: Any) -> tuple[dict[str, Any], ...]:

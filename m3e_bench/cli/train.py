@@ -7,9 +7,26 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from m3e_bench.cli.options import CostsOption, JsonOption, OutOption, OverwriteOption, comma_list
+from m3e_bench.cli.options import (
+    CostsOption,
+    DurationOption,
+    JsonOption,
+    MissingCostsOption,
+    OutOption,
+    OverwriteOption,
+    ScenarioOption,
+    SharingOption,
+    comma_list,
+)
 
 _TUNED = "the algorithm's"
+_FIGURES = {
+    "over_lpt": "{:9.4f} × lpt",
+    "gap_to_bound": "{:10.1%} above the bound",
+    "over_edf": "{:9.4f} × edf",
+    "misses": "{:9.1%} missed",
+    "antt": "{:9.3f} ANTT",
+}
 
 
 def _flag(unit: str, text: str, default: str) -> Any:
@@ -17,11 +34,17 @@ def _flag(unit: str, text: str, default: str) -> Any:
 
 
 def train(
-    algo: Annotated[str | None, _flag("NAME", "ppo, a2c, maskable-ppo or group.", "ppo")] = None,
+    algo: Annotated[
+        str | None, _flag("NAME", "ppo, a2c or maskable-ppo; group on groups; es on scenarios.", "ppo")
+    ] = None,
     workload: Annotated[
         str | None, _flag("NAMES", "A task, a model or a file. A comma list runs together.", "mix")
     ] = None,
     workloads: Annotated[str | None, _flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
+    scenario: ScenarioOption = None,
+    scenarios: Annotated[str | None, _flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
+    duration: DurationOption = None,
+    sharing: SharingOption = None,
     platform: Annotated[
         str | None, _flag("NAMES", "S1 to S6 or a TOML file. Each episode draws from a comma list.", "S2")
     ] = None,
@@ -29,29 +52,46 @@ def train(
         str | None, _flag("GB/S", "In GB/s; one, or a comma list.", "the platform's")
     ] = None,
     cost_model: Annotated[
-        str | None, _flag("NAMES", "maestro, traffic or both.", "maestro on presets, else traffic")
+        str | None,
+        _flag("NAMES", "maestro, traffic or traffic-v2; one, or a comma list.", "as in m3e evaluate"),
     ] = None,
     group_size: Annotated[str | None, _flag("JOBS", "One, or a comma list.", "100 for a task")] = None,
     costs: CostsOption = None,
+    allow_missing_costs: MissingCostsOption = False,
     suite: Annotated[str | None, _flag("NAME", "Draw from this suite's train generator.", "none")] = None,
-    objective: Annotated[str | None, _flag("NAME", "makespan, energy or edp.", "makespan")] = None,
-    window: Annotated[
-        str | None, _flag("JOBS", "Jobs on offer at each step, or all.", "1; 8 for group")
+    objective: Annotated[
+        str | None,
+        _flag(
+            "NAME", "makespan, energy or edp; online also misses and antt.", "makespan; misses or antt online"
+        ),
     ] = None,
-    order: Annotated[str | None, _flag("NAME", "longest, ends or given.", "longest; ends for group")] = None,
+    window: Annotated[
+        str | None, _flag("JOBS", "Jobs on offer at each step, or all.", "1; 8 for group and online")
+    ] = None,
+    order: Annotated[
+        str | None, _flag("NAME", "longest, ends or given, on groups.", "longest; ends for group")
+    ] = None,
     steps: Annotated[
-        int | None, _flag("STEPS", "Environment steps, one for each job placed.", _TUNED)
+        int | None, _flag("STEPS", "Environment steps: a job placed, or a wait.", _TUNED)
     ] = None,
     seed: Annotated[int | None, _flag("NUMBER", "The seed of the whole run.", "0")] = None,
     learning_rate: Annotated[float | None, _flag("RATE", "At the start; it falls to zero.", _TUNED)] = None,
-    width: Annotated[int | None, _flag("UNITS", "The network's hidden units.", "32")] = None,
+    gamma: Annotated[float | None, _flag("SHARE", "The discount for each step.", _TUNED)] = None,
+    width: Annotated[int | None, _flag("UNITS", "The hidden units of M3E's network.", _TUNED)] = None,
+    network: Annotated[str | None, _flag("FILE.py:CLASS", "Your own torch network.", "M3E's")] = None,
+    observation: Annotated[
+        str | None, _flag("NAME", "features, or raw for your own network.", "features")
+    ] = None,
+    reward: Annotated[str | None, _flag("FILE.py:NAME", "Your own reward function.", "the objective")] = None,
+    generator: Annotated[str | None, _flag("FILE.py:NAME", "Your own instance generator.", "none")] = None,
     envs: Annotated[int | None, _flag("EPISODES", "Episodes played at once.", _TUNED)] = None,
     evaluations: Annotated[int | None, _flag("TIMES", "Held-out evaluations in the run.", "20")] = None,
-    eval_instances: Annotated[int | None, _flag("GROUPS", "Held-out groups.", "32")] = None,
+    eval_instances: Annotated[int | None, _flag("INSTANCES", "Held-out groups or streams.", "32")] = None,
     device: Annotated[str | None, _flag("NAME", "The torch device, such as cpu or cuda.", "cpu")] = None,
     threads: Annotated[int | None, _flag("THREADS", "CPU threads for torch.", "1")] = None,
     init_from: Annotated[
-        str | None, _flag("RUN", "Fine-tune a run folder, a checkpoint, or `policy`.", "random weights")
+        str | None,
+        _flag("RUN", "Fine-tune a run folder, a checkpoint, `policy` or `online-policy`.", "new weights"),
     ] = None,
     config: Annotated[
         Path | None, _flag("FILE", "Settings in TOML, or a run's config.json. Flags override it.", "none")
@@ -70,7 +110,7 @@ def train(
     settings = {
         name: _parsed(name, value)
         for name, value in flags.items()
-        if value is not None and name not in not_settings
+        if value is not None and value is not False and name not in not_settings
     }
 
     from agents.rl import training
@@ -91,7 +131,7 @@ def _parsed(name: str, value: Any) -> Any:
 
     if name == "costs":
         return str(value)
-    kinds = dict.fromkeys(("workload", "workloads", "platform", "cost_model"), str)
+    kinds = dict.fromkeys(("workload", "workloads", "scenarios", "platform", "cost_model"), str)
     kind = (kinds | {"bandwidth": float, "group_size": int, "window": int}).get(name)
     if kind is None or (name, value) == ("window", "all"):
         return value
@@ -100,17 +140,18 @@ def _parsed(name: str, value: Any) -> Any:
     except ValueError as error:
         wanted = "numbers" if kind is float else "whole numbers"
         raise InputError(f"--{name.replace('_', '-')} takes {wanted}, not {value!r}") from error
-    return items[0] if len(items) == 1 and name != "workloads" else items
+    return items[0] if len(items) == 1 and name not in ("workloads", "scenarios") else items
 
 
 def _described(summary: dict[str, Any], out: Path) -> str:
     cost = summary["training"]
     names = {"policy": "policy, greedy", "magma": "magma, 10,000 samples", "random": "random, 1 sample"}
+    kind = "groups" if summary["environment"] == "groups" else "streams"
     lines = [
         "{}: {algo}, {steps:,} steps, {episodes:,} episodes, {seconds:.0f} s".format(out, **cost),
-        "{objective} on the {held_out_instances} held-out groups that chose the policy:".format(**summary),
+        "{objective} on the {held_out_instances} held-out {} that chose the policy:".format(kind, **summary),
     ]
     for name, scores in summary["held_out"].items():
-        gap = f"{scores['gap_to_bound']:10.1%} above the bound" if "gap_to_bound" in scores else ""
-        lines.append(f"  {names.get(name, name):<24}{scores['over_lpt']:9.4f} × lpt{gap}")
+        figures = "".join(_FIGURES[figure].format(value) for figure, value in scores.items())
+        lines.append(f"  {names.get(name, name):<24}{figures}")
     return "\n".join(lines)

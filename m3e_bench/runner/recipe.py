@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 
 from agents import make_solver, registry
+from agents.rl.policy.rollouts import RolloutSolver
 from m3e_bench.runner.keys import code_key, digest_of, file_key, option_key, state_key
 from m3e_env import InputError, Instance, Solver, __version__
 from m3e_env.base.errors import notify
@@ -84,6 +85,6 @@ def recipe_for(
         solver.default_samples,
         solver.reads_tables,
         solver.online,
-        getattr(solver, "training", None) if weights else None,
+        getattr(solver, "training", None) if weights or isinstance(solver, RolloutSolver) else None,
         code,
     )

@@ -1,3 +1,4 @@
+import contextlib
 import json
 from pathlib import Path
 
@@ -112,7 +113,7 @@ def test_the_stored_run_opens_and_acts_as_it_did():
     ("header", "weights", "message"),
     [
         ({"observation_version": 2}, {}, "observation version 2"),
-        ({"version": 2}, {}, "upgrade M3E"),
+        ({"version": 3}, {}, "upgrade M3E"),
         ({"window": -1}, {}, "window must be"),
         ({"training": {"x": 1}}, {}, "record of training"),
         ({"extra": 1}, {}, "unknown field"),
@@ -143,3 +144,17 @@ def test_a_damaged_checkpoint_loads_or_is_refused_by_name(tmp_path):
             refused += 1
             assert "best.safetensors" in str(error)
     assert refused > 200
+
+
+def test_damage_never_changes_a_new_checkpoints_policy(tmp_path):
+    original, path = load_checkpoint(SAMPLE), tmp_path / "best.safetensors"
+    original.save(path)
+    content = path.read_bytes()
+    path.write_bytes(content[:-16] + bytes(16))
+    with pytest.raises(InputError, match="checksum does not match"):
+        load_checkpoint(path)
+    for place in range(0, len(content), 5):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 3]) + content[place + 1 :])
+        with contextlib.suppress(InputError):
+            loaded = load_checkpoint(path)
+            assert (loaded.fingerprint, loaded.training) == (original.fingerprint, original.training)

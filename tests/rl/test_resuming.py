@@ -76,3 +76,14 @@ def test_a_refused_command_does_not_overwrite_the_run(run, settings, message):
 def test_an_empty_path_is_not_the_pretrained_policy():
     with pytest.raises(InputError, match="a policy is a run's folder"):
         TrainedPolicy("")
+
+
+def test_an_edited_workload_is_noticed_even_in_a_layer_that_no_held_out_group_has(tmp_path):
+    jobs, layers = tmp_path / "jobs.csv", [f"1,1,{size},8,1,1,1,1,0\n" for size in range(8, 208)]
+    jobs.write_text("".join(layers))
+    train(tmp_path / "run", workload=jobs, **TINY | {"group_size": 1})
+    jobs.write_text("".join([*layers[:-1], layers[0]]))
+    with pytest.raises(InputError, match="workload, scenario, platform or generator has changed"):
+        train(tmp_path / "run", resume=True, steps=320)
+    jobs.write_text("".join(layers))
+    assert train(tmp_path / "run", resume=True, steps=168)["training"]["steps"] == 168

@@ -102,6 +102,9 @@ def test_the_folder_holds_curves_and_is_replaced_only_when_asked(tmp_path):
     summary = train(tmp_path, steps=600, **SMALL)
     tags = curves(tmp_path).Tags()
     assert {"train/return", "held_out/over_lpt", "held_out/gap_to_bound"} <= set(tags["scalars"])
+    assert {"train/approx_kl", "train/clip_fraction"} <= set(tags["scalars"])
+    assert not [tag for tag in curves(tmp_path, "random").Tags()["scalars"] if tag in tags["scalars"]]
+    assert curves(tmp_path, "random").Scalars("held_out_random/over_lpt")[0].value > 2
     assert tags["images"] == ["held_out/gantt"]
     assert "_hparams_/session_start_info" in curves(tmp_path).PluginTagToContent("hparams")
     line = [point.value for point in curves(tmp_path, "magma").Scalars("held_out/over_lpt")]
@@ -143,7 +146,7 @@ def test_flags_override_the_file_which_overrides_the_defaults(tmp_path):
         ("bandwidth = 1979-05-27", "bandwidth must be"),
         ("conditions = 3", "conditions must be"),
         ("[[conditions]]\nplatfrm = 1", "Did you mean 'platform'"),
-        ("version = 2", "upgrade"),
+        ("version = 3", "upgrade"),
         ("steps = ", "not valid TOML"),
         ("a = " + "[" * 5000, "not valid TOML"),
     ],

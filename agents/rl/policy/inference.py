@@ -1,18 +1,21 @@
-"""The trained network in NumPy, so that using a policy neither waits for torch nor needs it."""
+"""The built-in networks in NumPy, so that using a policy neither waits for torch nor needs it."""
 
 import numpy as np
 from numpy.typing import NDArray
 
-from m3e_env.envs.groups.features import FEATURES
+from agents.rl.environments import environment_named
 
 Weights = dict[str, NDArray[np.float32]]
 PADDING_SCORE = -1e9
 _PAIRS_AT_ONCE = 2048  # their activations stay in the CPU's cache
 
 
-def weight_shapes(width: int) -> dict[str, tuple[int, ...]]:
+def weight_shapes(width: int, environment: str = "groups") -> dict[str, tuple[int, ...]]:
+    features = len(environment_named(environment).features)
+    if environment == "online":
+        return {"embed.weight": (width, features), "score.weight": (1, width), "direct.weight": (1, features)}
     return {
-        "embed.weight": (width, len(FEATURES)),
+        "embed.weight": (width, features),
         **{f"{name}.weight": (width, width) for name in ("own", "slot", "core", "all")},
         "all.bias": (width,),
         "score.weight": (1, width),
@@ -51,6 +54,18 @@ def _score(weights: Weights, pairs: NDArray[np.float32]) -> NDArray[np.float32]:
     hidden += linear("core", of_core)[:, None]
     np.maximum(hidden, 0, out=hidden)
     return (linear("score", hidden)[..., 0] + (1 - valid) * np.float32(PADDING_SCORE)).reshape(batch, -1)
+
+
+def score_online(weights: Weights, pairs: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`network.OnlineScorer`: a logit for each pair, and a last one, zero, for waiting."""
+    pairs = pairs.reshape(len(pairs), -1, pairs.shape[-1])
+    legal = pairs[..., 0] > 0
+    offered = pairs[legal]
+    hidden = np.maximum(offered @ weights["embed.weight"].T, 0)
+    logits = np.full((len(pairs), pairs.shape[1] + 1), PADDING_SCORE, np.float32)
+    logits[:, :-1][legal] = hidden @ weights["score.weight"][0] + offered @ weights["direct.weight"][0]
+    logits[:, -1] = 0
+    return logits
 
 
 def gumbel_noise(rng: np.random.Generator, shape: tuple[int, ...]) -> NDArray[np.float32]:

@@ -1,106 +1,99 @@
-"""From a policy of any library to a solver: one greedy pass, then the best of many rollouts."""
+"""A policy as a solver: whole episodes, played in batches."""
 
 import abc
-import dataclasses
-from collections.abc import Callable
+import copy
+import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from agents.rl.environments import View
 from agents.rl.policy.inference import gumbel_noise
-from m3e_env import InputError, Instance, SampleCounter, Solver
-from m3e_env.envs.groups.episodes import Episodes, episode_bytes
-from m3e_env.envs.groups.layout import Layout
-
-Policy = Callable[[NDArray[np.float32], NDArray[np.bool_]], Any]
+from agents.rl.policy.playing import Playing
+from m3e_env import InputError, Instance, Mapping, SampleCounter, Solver
+from m3e_env.envs.groups.episodes import episode_bytes
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
 
 _MAX_BATCH, _BATCH_BYTES = 128, 2**26
 
 
 class RolloutSolver(Solver):
-    """Plays whole episodes, one sample each. Subclasses say how to act."""
+    """Plays whole episodes, one sample each. Subclasses say how to act.
+
+    On groups the first is greedy and the rest are drawn. Online there is one pass, since choosing the best
+    of several would take knowing the future.
+    """
 
     default_samples = 1
+    training: dict[str, Any] | None = None  # what it cost: algo, steps, episodes, seconds
 
-    def __init__(
-        self, window: int | None, order: str, max_jobs: int | None = None, max_cores: int | None = None
-    ) -> None:
-        given = {"max_jobs": max_jobs, "max_cores": max_cores}
-        self._padding: dict[str, Any] = {name: size for name, size in given.items() if size is not None}
-        dataclasses.replace(Layout(window, order, 1, 1), **self._padding)
-        self.window, self.order = window, order
+    def __init__(self, view: View) -> None:
+        self.view, self.window, self.order, self._sampled = view, view.window, view.order, False
+        self.online = view.environment == "online"
+        if self.online:
+            self.objectives, self.supported_features = tuple(OBJECTIVES), FEATURES
 
     @abc.abstractmethod
-    def act(
-        self, episodes: Episodes, observations: NDArray[np.float32], rng: np.random.Generator | None
-    ) -> Any:
-        """One action for each episode. There is no `rng` in the greedy pass."""
+    def act(self, playing: Playing, observations: Any, rng: np.random.Generator | None) -> Any:
+        """One action for each episode. There is no `rng` in a greedy pass."""
+
+    def variant(self, sampled: bool = False) -> "RolloutSolver":
+        """A copy. With `sampled`, its first pass draws its actions too."""
+        other = copy.copy(self)
+        other._sampled = bool(sampled)
+        return other
+
+    def view_for(self, instances: Sequence[Instance]) -> View:
+        return self.view.around(instances)
 
     def warm_up(self) -> None:
-        episodes = Episodes(1, Layout(1, "longest", 1, 1))
-        episodes.start_all(Instance.from_tables([[1]], [[0]], 1))
-        episodes.step(np.zeros(1, np.int64))
+        instance = Instance.from_tables([[1]], [[0]], 1)
+        view = View(self.view.environment, 1, self.order, self.view.observation).around([instance])
+        Playing(view, [instance], "makespan").step(np.zeros(1, np.int64))
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        layout = dataclasses.replace(Layout.around(instance, self.window, self.order), **self._padding)
+        view = self.view_for([instance])
         counter.details["window"] = "all" if self.window is None else self.window
-        largest = min(_MAX_BATCH, max(1, _BATCH_BYTES // episode_bytes(layout, instance.num_jobs)))
-        self._roll_out(Episodes(1, layout, counter.objective), counter, None)
-        while remaining := counter.remaining:
+        self._roll_out(view, 1, counter, rng if self._sampled else None)
+        largest = min(_MAX_BATCH, max(1, _BATCH_BYTES // episode_bytes(view.layout(), instance.num_jobs)))
+        while not self.online and (remaining := counter.remaining):
             # Against the clock, batches grow from small, since one that runs out of time is lost.
             count = min(remaining, largest, 2 * counter.samples if counter.max_seconds else largest)
-            self._roll_out(Episodes(count, layout, counter.objective), counter, rng)
+            self._roll_out(view, count, counter, rng)
 
-    def _roll_out(self, episodes: Episodes, counter: SampleCounter, rng: np.random.Generator | None) -> None:
-        jobs = counter.instance.num_jobs
-        observations = episodes.start_all(counter.instance)
-        for _ in range(jobs):
+    def play_each(self, instances: Sequence[Instance], objective: str) -> list[Mapping]:
+        """A greedy pass on each instance, all in one batch."""
+        playing = Playing(self.view_for(instances), instances, objective)
+        while not playing.over:
+            playing.step(self.act(playing, playing.observations, None))
+        return playing.mappings()
+
+    def _roll_out(
+        self, view: View, count: int, counter: SampleCounter, rng: np.random.Generator | None
+    ) -> None:
+        playing = Playing(view, [counter.instance], counter.objective, repeats=count)
+        started, steps = time.perf_counter(), 0
+        while not playing.over:
             if counter.exhausted:
                 return
-            observations, _, _ = episodes.step(
-                episodes.checked_actions(self.act(episodes, observations, rng))
-            )
-        counter.score_genomes(*episodes.genomes(np.arange(episodes.count), jobs))
+            playing.step(self.act(playing, playing.observations, rng))
+            steps += 1
+        if self.online:
+            counter.details |= {
+                "decisions": steps,
+                "decision_seconds": (time.perf_counter() - started) / steps,
+            }
+            counter.score(playing.mappings()[0])
+        else:
+            counter.score_genomes(*playing.episodes.genomes(np.arange(count), counter.instance.num_jobs))
 
 
-class _FunctionPolicy(RolloutSolver):
-    def __init__(self, greedy: Policy, sample: Policy, **layout: Any) -> None:
-        super().__init__(**layout)
-        self._greedy, self._sample = greedy, sample
-
-    def act(
-        self, episodes: Episodes, observations: NDArray[np.float32], rng: np.random.Generator | None
-    ) -> Any:
-        masks = episodes.masks()
-        answer = np.asarray((self._greedy if rng is None else self._sample)(observations, masks))
-        if answer.shape != masks.shape or answer.dtype.kind != "f":
-            return answer
-        if np.isnan(answer).any():
-            raise InputError("the policy returned NaN logits; check its weights")
-        noise = 0.0 if rng is None else gumbel_noise(rng, masks.shape)
-        return np.where(masks, answer + noise, -np.inf).argmax(1)
-
-
-def policy_solver(
-    fn: Policy,
-    *,
-    window: int | None = 1,
-    order: str = "longest",
-    max_jobs: int | None = None,
-    max_cores: int | None = None,
-    sample: Policy | None = None,
-    name: str = "own-policy",
-) -> Solver:
-    """A solver from a batched `fn(observations, masks)`, given the settings of the environment it knows.
-
-    `fn` returns one action a row, or one row of logits. The first sample is its greedy pass. Later ones
-    ask `sample`, or `fn` again; logits are then drawn from with the solver's seed.
-    """
-    if not callable(fn) or not (sample is None or callable(sample)):
-        raise InputError("a policy is a function from (observations, masks) to actions")
-    solver = _FunctionPolicy(
-        fn, sample or fn, window=window, order=order, max_jobs=max_jobs, max_cores=max_cores
-    )
-    solver.name = name
-    return solver
+def chosen(logits: np.ndarray, masks: np.ndarray | None, rng: np.random.Generator | None) -> np.ndarray:
+    """Each row's best action of those that `masks` allow, or with `rng` a draw from their softmax."""
+    if np.isnan(logits).any():
+        raise InputError("the policy returned NaN logits; check its weights")
+    if rng is not None:
+        logits = logits + gumbel_noise(rng, logits.shape)
+    return (logits if masks is None else np.where(masks, logits, -np.inf)).argmax(1)

@@ -9,20 +9,23 @@ import numpy as np
 import torch
 
 from agents.global_random import seeded_globals
+from agents.rl.environments import View
 from agents.rl.policy.inference import Weights
-from agents.rl.policy.network import PairScorer
+from agents.rl.policy.network import Scorer
 from m3e_env import InputError
 from m3e_env.base.checks import check_memory
 
 
 class Progress(NamedTuple):
     steps: int
-    returns: list[float]  # of the episodes that ended
+    returns: list[float]  # of the episodes that ended, in the environment's own rewards
     metrics: dict[str, float]
 
 
 class Trainer(abc.ABC):
-    scorer: PairScorer
+    """Each is made from `(config, generator, additions)`."""
+
+    scorer: Scorer
     module: torch.nn.Module  # everything that is trained: the scorer, and any critic
     optimizer: torch.optim.Optimizer
 
@@ -38,26 +41,30 @@ class Trainer(abc.ABC):
         return {name: np.array(tensor.cpu().numpy()) for name, tensor in tensors.items()}
 
     def restore(self, state: Weights) -> None:
-        weights = {}
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        try:
-            for key, array in state.items():
-                part, *place = key.split("/")
-                if part == "module":
-                    weights[place[0]] = torch.tensor(array)
-                else:
-                    moments.setdefault(int(place[0]), {})[place[1]] = torch.tensor(array)
-            self.module.load_state_dict(weights)
-        except (RuntimeError, ValueError, IndexError) as error:
-            raise InputError("its training state does not fit the run's configuration") from error
-        self.optimizer.load_state_dict({**self.optimizer.state_dict(), "state": moments})
+        restore_state(self.module, self.optimizer, state)
 
 
-def check_update_memory(steps: int, minibatch: int, shape: tuple[int, int, int], width: int) -> None:
+def restore_state(module: torch.nn.Module, optimizer: torch.optim.Optimizer, state: Weights) -> None:
+    weights = {}
+    moments: dict[int, dict[str, torch.Tensor]] = {}
+    try:
+        for key, array in state.items():
+            part, *place = key.split("/")
+            if part == "module":
+                weights[place[0]] = torch.tensor(array)
+            else:
+                moments.setdefault(int(place[0]), {})[place[1]] = torch.tensor(array)
+        module.load_state_dict(weights)
+    except (RuntimeError, ValueError, IndexError) as error:
+        raise InputError("its training state does not fit the run's configuration") from error
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
+
+
+def check_update_memory(steps: int, minibatch: int, view: View, width: int) -> None:
     """Refuse an update whose stored observations, or whose hidden layers on a minibatch, would not fit."""
-    slots, cores, features = shape
-    pairs = slots * cores
-    check_memory("one update's rollouts", 8 * steps * pairs * features, "lower envs, rollout_steps or window")
+    layout = view.layout()
+    pairs, stored = layout.slots * layout.max_cores, 2 * steps * layout.observation_bytes
+    check_memory("one update's rollouts", stored, "lower envs, rollout_steps or window")
     hidden = 16 * min(steps, minibatch) * pairs * width  # about four float32 tensors at once
     check_memory("the network's pass over a minibatch", hidden, "lower width, window, envs or batch_size")
 

@@ -10,11 +10,12 @@ from torch.utils.tensorboard.summary import hparams
 
 from agents.rl.config import TrainingConfig
 from agents.rl.trainers.trainer import Progress
-from m3e_env import Result, simulate
+from m3e_env import Schedule
 from m3e_env.plots import gantt_figure
 from m3e_env.plots.gantt import figure_to_rgb
 
 FILES = "tensorboard/*/events.*"
+_OWN_CHARTS = {"random": "held_out_random"}  # it is so far off that it would flatten the others
 
 
 class Curves:
@@ -29,7 +30,7 @@ class Curves:
         for name, scores in baselines.items():
             with SummaryWriter(str(root / name), purge_step=0) as writer:
                 for step in (0, config.steps):
-                    _add_scores(writer, scores, step)
+                    _add_scores(writer, scores, step, _OWN_CHARTS.get(name, "held_out"))
         # What a killed run logged after its last checkpoint is dropped, so each curve stays one line.
         purge_step = 0 if resumed_at is None else resumed_at + 1
         self._writer = SummaryWriter(str(root / "agent"), purge_step=purge_step, flush_secs=10)
@@ -37,7 +38,9 @@ class Curves:
             name: value if isinstance(value, int | float | str) else json.dumps(value)
             for name, value in dataclasses.asdict(config).items()
         }
-        for summary in hparams(settings, {f"held_out/{name}": 0.0 for name in baselines["lpt"]}):
+        for summary in hparams(
+            settings, {f"held_out/{name}": 0.0 for name in next(iter(baselines.values()))}
+        ):
             self._writer._get_file_writer().add_summary(summary, purge_step)
 
     def add_progress(self, progress: Progress, learning_rate: float, step: int) -> None:
@@ -46,9 +49,9 @@ class Curves:
         for name, value in (progress.metrics | {"learning_rate": learning_rate}).items():
             self._writer.add_scalar(f"train/{name}", value, step)
 
-    def add_evaluation(self, scores: dict[str, float], example: Result, step: int) -> None:
-        _add_scores(self._writer, scores, step)
-        picture = figure_to_rgb(gantt_figure(simulate(example.instance, example.mapping)))
+    def add_evaluation(self, scores: dict[str, float], example: Schedule, step: int) -> None:
+        _add_scores(self._writer, scores, step, "held_out")
+        picture = figure_to_rgb(gantt_figure(example))
         self._writer.add_image("held_out/gantt", picture, step, dataformats="HWC")
 
     def flush(self) -> None:
@@ -58,6 +61,6 @@ class Curves:
         self._writer.close()
 
 
-def _add_scores(writer: SummaryWriter, scores: dict[str, float], step: int) -> None:
+def _add_scores(writer: SummaryWriter, scores: dict[str, float], step: int, chart: str) -> None:
     for name, value in scores.items():
-        writer.add_scalar(f"held_out/{name}", value, step)
+        writer.add_scalar(f"{chart}/{name}", value, step)

@@ -1,51 +1,113 @@
 """The instances that a run is judged on while it trains, with what other solvers reach on them."""
 
+import abc
+from typing import ClassVar, NamedTuple
+
 import numpy as np
 
 from agents.registry import make_solver
-from m3e_env import Result, Solver, lower_bound
+from agents.rl.policy.trained import OwnNetworkPolicy
+from m3e_env import Instance, Mapping, Solver, lower_bound, simulate
 from m3e_env.base.checks import check_memory
 from m3e_env.generation.groups import InstanceGenerator
-from m3e_env.problem.objectives import objective_named
+from m3e_env.problem.instance import checked_instance
 
 # Training draws below 2**53 and reported results use seeds below 2**32, so neither meets these.
-_FIRST_SEED = 2**62
-_BASELINES = {"lpt": 1, "random": 1, "magma": 10_000}  # and their samples
+FIRST_SEED = 2**62
+Scores = dict[str, float]
 
 
-class HeldOut:
+class Outcome(NamedTuple):
+    instance: Instance
+    mapping: Mapping
+    value: float
+
+
+class HeldOut(abc.ABC):
+    what: ClassVar[str]
+    baselines: ClassVar[dict[str, int]]  # and their samples; ratios are to the first
+
     def __init__(self, generator: InstanceGenerator, count: int, objective: str) -> None:
         size = count * generator.max_jobs * (24 * generator.max_cores + 64)  # three tables, labels, a mapping
-        check_memory(f"{count:,} held-out groups", size, "lower eval_instances")
-        drawn = map(generator, range(_FIRST_SEED, _FIRST_SEED + count))
+        check_memory(f"{count:,} held-out {self.what}", size, "lower eval_instances")
+        drawn = map(checked_instance, map(generator, range(FIRST_SEED, FIRST_SEED + count)))
         self.instances = list({instance.fingerprint: instance for instance in drawn}.values())
-        self._goal = objective_named(objective)
-        self._values = {
-            name: _values(self.solve(make_solver(name), samples)) for name, samples in _BASELINES.items()
-        }
-        self._bounds = list(map(lower_bound, self.instances)) if self._goal.bounded else None
+        self._objective = objective
+        self._outcomes = {name: self.solve(make_solver(name), n) for name, n in self.baselines.items()}
 
-    def solve(self, solver: Solver, samples: int = 1) -> list[Result]:
-        results = []
+    @abc.abstractmethod
+    def scores(self, outcomes: list[Outcome]) -> Scores: ...
+
+    @abc.abstractmethod
+    def describe(self, scores: Scores) -> str: ...
+
+    def rank(self, scores: Scores) -> float:
+        """The one figure that chooses the best checkpoint. Lower is better."""
+        return next(iter(scores.values()))
+
+    def baseline_scores(self) -> dict[str, Scores]:
+        return {name: self.scores(outcomes) for name, outcomes in self._outcomes.items()}
+
+    def solve(self, solver: Solver, samples: int = 1) -> list[Outcome]:
+        if isinstance(solver, OwnNetworkPolicy):  # torch is slow at one observation a call
+            played = zip(self.instances, solver.play_each(self.instances, self._objective), strict=True)
+            return [Outcome(*pair, simulate(*pair).value(self._objective)) for pair in played]
+        outcomes = []
         for instance in self.instances:
-            results.append(solver.solve(instance, samples, objective=self._goal.name, progress=False))
-            if results[-1].interrupted:
+            result = solver.solve(instance, samples, objective=self._objective, progress=False)
+            if result.interrupted:
                 raise KeyboardInterrupt
-        return results
+            outcomes.append(Outcome(instance, result.mapping, result.value))
+        return outcomes
 
-    def scores(self, results: list[Result]) -> dict[str, float]:
+    def _over_first_baseline(self, outcomes: list[Outcome]) -> Scores:
+        name, theirs = next(iter(self._outcomes.items()))
+        return {f"over_{name}": _mean_ratio(outcomes, _values(theirs))}
+
+
+class HeldOutGroups(HeldOut):
+    what, baselines = "groups", {"lpt": 1, "random": 1, "magma": 10_000}
+
+    def __init__(self, generator: InstanceGenerator, count: int, objective: str) -> None:
+        super().__init__(generator, count, objective)
+        self._bounds = np.array(list(map(lower_bound, self.instances))) if objective == "makespan" else None
+
+    def scores(self, outcomes: list[Outcome]) -> Scores:
         """Geometric means: the objective over `lpt`'s, and the makespan's gap to the bound."""
-        return self._scores(_values(results))
-
-    def baseline_scores(self) -> dict[str, dict[str, float]]:
-        return {name: self._scores(values) for name, values in self._values.items()}
-
-    def _scores(self, values: np.ndarray) -> dict[str, float]:
-        scores = {"over_lpt": float(np.exp(np.log(values / self._values["lpt"]).mean()))}
+        scores = self._over_first_baseline(outcomes)
         if self._bounds is not None:
-            scores["gap_to_bound"] = float(self._goal.gaps(np.exp(np.log(values / self._bounds).mean()), 1.0))
+            scores["gap_to_bound"] = _mean_ratio(outcomes, self._bounds) - 1
         return scores
 
+    def describe(self, scores: Scores) -> str:
+        return f"{scores['over_lpt']:.4f} × lpt"
 
-def _values(results: list[Result]) -> np.ndarray:
-    return np.maximum([result.value for result in results], 1e-300)  # an energy may be zero
+
+class HeldOutStreams(HeldOut):
+    what, baselines = "streams", {"edf": 1, "online-fcfs": 1}
+
+    def scores(self, outcomes: list[Outcome]) -> Scores:
+        """The mean share missed and the mean ANTT. Any other objective leads, as a ratio to `edf`'s."""
+        schedules = [simulate(outcome.instance, outcome.mapping) for outcome in outcomes]
+        names = ["misses", "antt"] if self._objective == "misses" else ["antt"]
+        scores = {name: float(np.mean([schedule.value(name) for schedule in schedules])) for name in names}
+        return scores if self._objective in names else self._over_first_baseline(outcomes) | scores
+
+    def rank(self, scores: Scores) -> float:
+        return super().rank(scores) + (1e-9 * scores["antt"] if "misses" in scores else 0)  # breaks ties
+
+    def describe(self, scores: Scores) -> str:
+        if "misses" in scores:
+            return f"{scores['misses']:.1%} missed"
+        return f"{scores['over_edf']:.4f} × edf" if "over_edf" in scores else f"ANTT {scores['antt']:.3f}"
+
+
+HELD_OUT = {"groups": HeldOutGroups, "online": HeldOutStreams}
+
+
+def _values(outcomes: list[Outcome]) -> np.ndarray:
+    return np.maximum([outcome.value for outcome in outcomes], 1e-300)  # an energy may be zero
+
+
+def _mean_ratio(outcomes: list[Outcome], divisors: np.ndarray) -> float:
+    return float(np.exp(np.log(_values(outcomes) / divisors).mean()))

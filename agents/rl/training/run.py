@@ -1,111 +1,87 @@
-"""A training run: its folder, checkpoints, held-out evaluation and resuming."""
+"""A training run under way: its checkpoints, held-out evaluations and summary."""
 
 import contextlib
 import dataclasses
+import pkgutil
 import sys
 import time
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
-from agents.rl.config import TrainingConfig, make_config
-from agents.rl.policy.checkpoint import BEST, LATEST, PRETRAINED, Checkpoint, TrainingCost, load_checkpoint
-from agents.rl.policy.trained import TrainedPolicy
-from agents.rl.trainers.group import GroupTrainer
-from agents.rl.trainers.sb3 import SB3Trainer
-from agents.rl.trainers.trainer import private_torch
+from agents.rl.config import CONFIG, TrainingConfig, make_config
+from agents.rl.environments import PADDINGS
+from agents.rl.own_code import Additions
+from agents.rl.policy.checkpoint import BEST, LATEST, Checkpoint, NetworkRecord, TrainingCost, load_checkpoint
+from agents.rl.policy.trained import load_policy
+from agents.rl.trainers.trainer import Trainer, private_torch
 from agents.rl.training import curves
-from agents.rl.training.held_out import HeldOut
-from agents.rl.training.sources import SuiteLookup, make_generator
-from m3e_env import InputError
+from agents.rl.training.fine_tuning import starting_point
+from agents.rl.training.held_out import HELD_OUT, Outcome, Scores
+from agents.rl.training.sources import sources_hash
+from m3e_env import InputError, simulate
 from m3e_env.base.errors import errors_at, notify
-from m3e_env.files.documents import Format
-from m3e_env.files.run_folder import RunFolder, claim_folder
-from m3e_env.files.storage import PathLike
+from m3e_env.files.documents import Format, only_additions
+from m3e_env.files.run_folder import RunFolder
 from m3e_env.generation.groups import InstanceGenerator
 from m3e_env.search.progress import progress_bar
 
-_CONFIG, _SUMMARY = "config.json", "summary.json"
+_SUMMARY, _SUMMARY_FORMAT = "summary.json", Format("m3e-training-summary", (only_additions,))
 _CHECKPOINT_SECONDS = 10.0
-_MAY_CHANGE_ON_RESUME = ("steps", "device", "threads", "evaluations")
+_TRAINERS = {"group": "group:GroupTrainer", "es": "es:ESTrainer"}  # the rest are Stable-Baselines3's
 
 
-def train(
-    out: PathLike,
-    config: PathLike | None = None,
-    *,
-    resume: bool = False,
-    overwrite: bool = False,
-    suites: SuiteLookup | None = None,
-    **settings: Any,
-) -> dict[str, Any]:
-    """`m3e train`: `settings` override the `config` file. Returns what summary.json holds."""
-    if resume and overwrite:
-        raise InputError("--resume continues a run and --overwrite replaces it; give one of them")
-    resume = resume and _can_resume(Path(out))
-    chosen = _resumed_config(Path(out), config, settings) if resume else make_config(config, **settings)
-    _check_device(chosen.device)
-    # All that can be refused comes before the folder is claimed, so a mistyped flag destroys nothing.
-    run = _Run(chosen, make_generator(chosen.conditions, suites), fresh=not resume)
-    with claim_folder(out, "training", overwrite=overwrite, resume=True) as folder:
-        _protect_earlier_run(folder, resume)
-        return run.carry_out(folder, resume)
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """The greedy policy on the held-out instances, as a callback gets it.
+
+    Attributes:
+        steps: The environment steps that the run has taken.
+        seconds: What they took, without the evaluations.
+        score: The figure that chooses the best checkpoint; lower is better. It is the first of `scores`.
+        best_score: The run's lowest so far, this one included.
+        scores: By name, as in summary.json.
+    """
+
+    steps: int
+    seconds: float
+    score: float
+    best_score: float
+    scores: Scores
 
 
-def _protect_earlier_run(folder: RunFolder, resume: bool) -> None:
-    latest, best = folder.path / LATEST, folder.path / BEST
-    missing = [name for name in (LATEST, _CONFIG) if not (folder.path / name).exists()]
-    trained = folder.finished or latest.exists() or (best.exists() and load_checkpoint(best).training.steps)
-    if not trained or (resume and not missing):
-        return
-    way_on = (
-        f"it cannot resume without {missing[0]}, so pass" if missing else "pass --resume to continue it or"
-    )
-    raise InputError(
-        f"{folder.path}: holds {'a finished' if folder.finished else 'an unfinished'} training run; "
-        f"{way_on} --overwrite to replace it, or choose another --out"
-    )
+Callback = Callable[[Evaluation], object]
 
 
-def _can_resume(folder: Path) -> bool:
-    """A run that was killed before its first checkpoint resumes too, from its configuration."""
-    if not any((folder / name).exists() for name in (_CONFIG, LATEST, BEST)):
-        notify(f"{folder} holds no run to resume, so a new one starts")
-    return (folder / _CONFIG).exists()
-
-
-def _resumed_config(folder: Path, config: PathLike | None, settings: dict[str, Any]) -> TrainingConfig:
-    stored, asked = make_config(folder / _CONFIG), make_config(config or folder / _CONFIG, **settings)
-    if make_config(config, **settings).conditions == stored.conditions:  # the first command, repeated
-        asked = dataclasses.replace(asked, conditions=stored.conditions)
-    for name, before in dataclasses.asdict(stored).items():
-        if name not in _MAY_CHANGE_ON_RESUME and getattr(asked, name) != before:
-            raise InputError(
-                f"{folder} was trained with {name} {before}, not {getattr(asked, name)}; "
-                "resume without that change, or start a new run with --init-from"
-            )
-    return asked
-
-
-def _check_device(device: str) -> None:
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise InputError(f"device {device!r} is not available to torch here; use --device cpu") from error
-
-
-class _Run:
-    def __init__(self, config: TrainingConfig, generator: InstanceGenerator, fresh: bool) -> None:
-        self._config = config
+class Run:
+    def __init__(
+        self,
+        config: TrainingConfig,
+        generator: InstanceGenerator,
+        additions: Additions,
+        callback: Callback | None,
+        fresh: bool,
+    ) -> None:
+        self._config, self._network, self._callback = config, additions.network, callback
+        trainer = pkgutil.resolve_name("agents.rl.trainers." + _TRAINERS.get(config.algo, "sb3:SB3Trainer"))
         with private_torch(np.random.default_rng([config.seed]), config.threads):
-            self._trainer = (GroupTrainer if config.algo == "group" else SB3Trainer)(config, generator)
-        self._cost = TrainingCost(config.algo)
+            self._trainer: Trainer = trainer(config, generator, additions)
+        self._cost, self._stopped = TrainingCost(config.algo), False
         self._best_score: float | None = None
-        if fresh:
-            self._take_initial_weights()
-        self._held_out = HeldOut(generator, config.eval_instances, config.objective)
+        self._record = None
+        if self._network is not None:
+            padding = {name: vars(config.view.sized(generator))[name] for name in PADDINGS}
+            self._record = NetworkRecord(
+                self._network.name, config.network_options, config.observation, **padding
+            )
+        earlier = starting_point(config) if fresh else None
+        self._held_out = HELD_OUT[config.environment](generator, config.eval_instances, config.objective)
+        self._sources = sources_hash(generator, self._held_out.instances)
+        self._untrained = {}
+        if self._network is not None or config.environment == "online":  # a start that may already be good
+            self._untrained["untrained"] = self._held_out.scores(self._play(self._checkpoint()))
+        self._take_weights(earlier)
         if len(self._held_out.instances) == 1 < config.eval_instances:
             notify("every episode is the same instance, so the held-out curves show that instance too")
 
@@ -117,8 +93,8 @@ class _Run:
         if resume and self._latest.exists():
             resumed_at = self._restore()
         elif resume:
-            self._take_initial_weights()
-        self._config.save(folder.reserve(_CONFIG))
+            self._take_weights(starting_point(self._config))
+        self._config.save(folder.reserve(CONFIG))
         baselines = self._held_out.baseline_scores()
         self._curves = curves.Curves(folder.path, self._config, baselines, resumed_at)
         with contextlib.closing(self._curves):
@@ -128,28 +104,29 @@ class _Run:
         # Choosing the best checkpoint took the whole run, so that is its cost.
         best = dataclasses.replace(load_checkpoint(self._best), training=self._cost)
         best.save(self._best)
-        scores = self._held_out.scores(self._held_out.solve(TrainedPolicy(best)))
         summary = {
             "training": self._cost.in_all(),
+            "environment": self._config.environment,
             "objective": self._config.objective,
+            "stopped_early": self._cost.steps < self._config.steps,
             "held_out_instances": len(self._held_out.instances),
-            "held_out": {"policy": scores, **baselines},
+            "held_out": {"policy": self._held_out.scores(self._play(best)), **self._untrained, **baselines},
         }
-        Format("m3e-training-summary").write(summary_path, summary, indent=2)
+        _SUMMARY_FORMAT.write(summary_path, summary, indent=2)
         folder.finish()
         return summary
 
     def _learn(self) -> None:
-        config = self._config
+        config, held_out = self._config, self._held_out
         saved_at = time.perf_counter()
         with progress_bar() as bar:
             task = bar.add_task(config.algo, total=config.steps, completed=self._cost.steps)
-            while (before := self._cost.steps) < config.steps:
+            while (before := self._cost.steps) < config.steps and not self._stopped:
                 self._advance()
                 steps = self._cost.steps
                 if steps * config.evaluations // config.steps > before * config.evaluations // config.steps:
-                    score = self._evaluate()
-                    text = f"{config.algo}: {steps:,} steps, {score:.4f} × lpt on held-out groups"
+                    score = held_out.describe(self._evaluate())
+                    text = f"{config.algo}: {steps:,} steps, {score} on held-out {held_out.what}"
                     bar.update(task, description=text)
                     if not sys.stderr.isatty():
                         print(text, file=sys.stderr)
@@ -172,24 +149,42 @@ class _Run:
         )
         self._curves.add_progress(progress, learning_rate, self._cost.steps)
 
-    def _evaluate(self) -> float:
-        results = self._held_out.solve(TrainedPolicy(self._checkpoint()))
-        scores = self._held_out.scores(results)
-        self._curves.add_evaluation(scores, results[0], self._cost.steps)
-        if self._best_score is None or scores["over_lpt"] < self._best_score:
-            self._best_score = scores["over_lpt"]
+    def _play(self, checkpoint: Checkpoint) -> list[Outcome]:
+        with private_torch(np.random.default_rng([self._config.seed, 2]), self._config.threads):
+            return self._held_out.solve(load_policy(checkpoint, self._network))
+
+    def _evaluate(self) -> Scores:
+        outcomes = self._play(self._checkpoint())
+        scores, cost = self._held_out.scores(outcomes), self._cost
+        score = self._held_out.rank(scores)
+        self._curves.add_evaluation(scores, simulate(outcomes[0].instance, outcomes[0].mapping), cost.steps)
+        if self._best_score is None or score < self._best_score:
+            self._best_score = score
             self._checkpoint().save(self._best)
-        self._save_latest()
-        return scores["over_lpt"]
+        self._save_latest()  # before the callback, which may raise
+        if self._callback is not None:
+            answer = self._callback(
+                Evaluation(cost.steps, cost.seconds, score, self._best_score, dict(scores))
+            )
+            self._stopped = answer is not None and not answer
+        return scores
 
     def _checkpoint(self) -> Checkpoint:
         config, weights = self._config, self._trainer.scorer.weights()
-        if not all(np.isfinite(array).all() for array in weights.values()):
+        if not all(parameter.isfinite().all() for parameter in self._trainer.scorer.parameters()):
             raise InputError(
                 "training diverged; the checkpoints are kept, and a lower learning_rate may help"
             )
         return Checkpoint(
-            weights, config.window, config.order, config.objective, self._cost, self._best_score
+            weights,
+            config.window,
+            config.order,
+            config.objective,
+            self._cost,
+            self._best_score,
+            environment=config.environment,
+            network=self._record,
+            trained_on=self._sources,
         )
 
     def _save_latest(self) -> None:
@@ -198,10 +193,16 @@ class _Run:
 
     def _restore(self) -> int:
         latest = load_checkpoint(self._latest)
+        if latest.trained_on not in (None, self._sources):
+            raise InputError(
+                f"{self._latest.parent} was trained on other instances than its settings give now: "
+                "a workload, scenario, platform or generator has changed; "
+                "undo that, or start a new run with --init-from"
+            )
         with errors_at(self._latest):
             self._trainer.restore(latest.trainer_state)
         done = latest.training.steps
-        asked, stored = self._config.steps, make_config(self._latest.with_name(_CONFIG)).steps
+        asked, stored = self._config.steps, make_config(self._latest.with_name(CONFIG)).steps
         if asked < min(stored, done):  # config.json would no longer describe these weights
             raise InputError(f"the run has already taken {done:,} steps; resume it with more, not fewer")
         self._cost = latest.training
@@ -209,16 +210,11 @@ class _Run:
         self._best_score = load_checkpoint(self._best).best_score if self._best.exists() else None
         return done
 
-    def _take_initial_weights(self) -> None:
-        source = self._config.init_from
-        if source is None:
+    def _take_weights(self, earlier: Checkpoint | None) -> None:
+        if earlier is None:
             return
-        earlier = load_checkpoint(PRETRAINED if source == "policy" else source)
-        if earlier.width != self._config.width:
-            raise InputError(
-                f"{source} is {earlier.width} wide, not {self._config.width}; add --width {earlier.width}"
-            )
-        self._trainer.scorer.load_weights(earlier.weights)
+        with errors_at(self._config.init_from):
+            self._trainer.scorer.load_weights(earlier.weights)
         spent = earlier.training.in_all()
         self._cost = dataclasses.replace(
             self._cost, **{f"earlier_{name}": spent[name] for name in ("steps", "episodes", "seconds")}

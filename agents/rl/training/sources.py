@@ -1,13 +1,16 @@
 """From a configuration's conditions to the generator that training draws from."""
 
-from collections.abc import Callable, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from m3e_env import InputError, Instance
+from m3e_env.base.checks import FIRST_TRAINING_SEED
 from m3e_env.costs.measured import read_costs
 from m3e_env.envs.groups.conditions import Conditions
+from m3e_env.envs.online.conditions import ScenarioConditions
 from m3e_env.generation.groups import InstanceGenerator
 
 SuiteLookup = Callable[..., InstanceGenerator]  # (suite's name, group_size=...) -> its train generator
@@ -15,19 +18,22 @@ SuiteLookup = Callable[..., InstanceGenerator]  # (suite's name, group_size=...)
 
 class _Mixture:
     def __init__(self, generators: Sequence[InstanceGenerator], weights: Sequence[float]) -> None:
-        self._generators, self._shares = generators, np.array(weights) / sum(weights)
+        self.generators, self._shares = generators, np.array(weights) / sum(weights)
         self.max_jobs = max(generator.max_jobs for generator in generators)
         self.max_cores = max(generator.max_cores for generator in generators)
+        if all(hasattr(generator, "max_edges") for generator in generators):
+            self.max_edges = max(generator.max_edges for generator in generators)  # type: ignore[attr-defined]
 
     def __call__(self, seed: int) -> Instance:
         # Salted, so that the choice is unrelated to what a generator draws from the same seed.
         choice = np.random.default_rng([seed, 0x4D4958]).choice(len(self._shares), p=self._shares)
-        return self._generators[choice](seed)
+        return self.generators[choice](seed)
 
 
 class _Fixed:
     def __init__(self, instance: Instance) -> None:
         self._instance, self.max_jobs, self.max_cores = instance, instance.num_jobs, instance.num_cores
+        self.max_edges = len(instance.edges)
 
     def __call__(self, seed: int) -> Instance:
         return self._instance
@@ -49,12 +55,43 @@ def _generator_of(condition: dict[str, Any], suites: SuiteLookup | None) -> Inst
         return suites(condition.pop("suite"), **condition)
     platform = condition.pop("platform", "S2")
     if "costs" in condition:
-        _only(condition, "costs", "bandwidth")
+        _only(condition, "costs", "bandwidth", "allow_missing_costs")
+        condition["allow_missing"] = bool(condition.pop("allow_missing_costs", False))
         return _Fixed(read_costs(str(condition.pop("costs")), platform, **condition))
-    if "workloads" in condition and "workload" in condition:
-        raise InputError("give workload (models that run together) or workloads (choices), not both")
-    workloads = condition.pop("workloads") if "workloads" in condition else [condition.pop("workload", "mix")]
-    return Conditions(workloads, platform, **condition)
+    if named := [key for key in ("scenario", "scenarios") if key in condition]:
+        _only(condition, named[0], "bandwidth", "cost_model", "duration", "sharing")
+        return ScenarioConditions(_choices(condition, "scenario", None), platform, **condition)
+    for key, source in (("duration", "scenario"), ("sharing", "scenario"), ("allow_missing_costs", "costs")):
+        if key in condition:
+            raise InputError(f"{key} has no effect without {source}; add that, or remove it")
+    return Conditions(_choices(condition, "workload", "mix"), platform, **condition)
+
+
+def _choices(condition: dict[str, Any], one: str, default: Any) -> Any:
+    """Takes out the list under the plural of `one`, or else the single value, as a list."""
+    if one in condition and f"{one}s" in condition:
+        raise InputError(f"give {one} (models that run together) or {one}s (choices), not both")
+    choices = condition.pop(f"{one}s") if f"{one}s" in condition else [condition.pop(one, default)]
+    if not isinstance(choices, list | tuple):
+        raise InputError(f"{one}s must be a list to draw from; pass a single one as {one}=")
+    return choices
+
+
+def sources_hash(generator: InstanceGenerator, drawn: Sequence[Instance]) -> str:
+    """Changes when a file behind the generator does. `drawn` are instances of fixed seeds from it."""
+    instances = [*drawn, *_witnesses(generator)]
+    return hashlib.sha256("".join(instance.fingerprint for instance in instances).encode()).hexdigest()[:32]
+
+
+def _witnesses(generator: Any) -> Iterator[Instance]:
+    """Of every condition, however rare: all of its layers, and one draw for its arrivals and deadlines."""
+    if isinstance(generator, _Mixture | Conditions | ScenarioConditions):
+        for part in generator.generators:
+            yield from _witnesses(part)
+    else:
+        yield generator(FIRST_TRAINING_SEED)
+        if isinstance(pool := getattr(generator, "pool", None), Instance):
+            yield pool
 
 
 def _only(condition: dict[str, Any], source: str, *allowed: str) -> None:

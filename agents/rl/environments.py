@@ -1,0 +1,115 @@
+"""The two environments as the RL code tells them apart, and what a policy sees of one."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from m3e_env import InputError, Instance, M3EOnlineVectorEnv, M3EVectorEnv
+from m3e_env.base.errors import unknown_name
+from m3e_env.envs.episodes import BaseEpisodes
+from m3e_env.envs.groups import features as group_features
+from m3e_env.envs.groups.episodes import Episodes
+from m3e_env.envs.groups.layout import Layout
+from m3e_env.envs.layout import BaseLayout
+from m3e_env.envs.online import features as online_features
+from m3e_env.envs.online.episodes import OnlineEpisodes
+from m3e_env.envs.online.layout import EDGES_A_JOB, OnlineLayout
+from m3e_env.envs.vector import EpisodeVectorEnv
+
+PADDINGS = ("max_jobs", "max_cores", "max_edges")
+
+
+class Environment(NamedTuple):
+    name: str
+    vector_env: type[EpisodeVectorEnv]
+    layout: Any
+    episodes: Any
+    observation_version: int
+    window: int  # the default
+    order: str | None  # the default, where there is a choice
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.vector_env.feature_names
+
+
+GROUPS = Environment(
+    "groups", M3EVectorEnv, Layout, Episodes, group_features.OBSERVATION_VERSION, 1, "longest"
+)
+ONLINE = Environment(
+    "online", M3EOnlineVectorEnv, OnlineLayout, OnlineEpisodes, online_features.OBSERVATION_VERSION, 8, None
+)
+ENVIRONMENTS = {environment.name: environment for environment in (GROUPS, ONLINE)}
+
+
+def environment_named(name: object) -> Environment:
+    if not isinstance(name, str) or name not in ENVIRONMENTS:
+        raise unknown_name("environment", name, ENVIRONMENTS)
+    return ENVIRONMENTS[name]
+
+
+def environment_for(instance: Instance) -> Environment:
+    return ONLINE if instance.features else GROUPS
+
+
+@dataclass(frozen=True)
+class View:
+    """The settings of an environment that a policy depends on. A padding of None is still open."""
+
+    environment: str
+    window: int | None
+    order: str | None
+    observation: str = "features"
+    max_jobs: int | None = None
+    max_cores: int | None = None
+    max_edges: int | None = None
+
+    def __post_init__(self) -> None:
+        if environment_named(self.environment) is ONLINE and self.order is not None:
+            raise InputError("order is for groups: the online environment offers the least slack first")
+        self.layout()
+
+    @classmethod
+    def of(cls, layout: BaseLayout) -> "View":
+        settings = {"order": None} | vars(layout)
+        return cls("online" if isinstance(layout, OnlineLayout) else "groups", **settings)
+
+    @property
+    def kind(self) -> Environment:
+        return ENVIRONMENTS[self.environment]
+
+    def arguments(self) -> dict[str, Any]:
+        """Those of the environment, and of its layout."""
+        names = [field.name for field in dataclasses.fields(self.kind.layout)]
+        return {
+            name: vars(self)[name] for name in names if name not in PADDINGS or vars(self)[name] is not None
+        }
+
+    def layout(self) -> BaseLayout:
+        return self.kind.layout(**{"max_jobs": 1, "max_cores": 1} | self.arguments())
+
+    def new_episodes(self, count: int, objective: str) -> BaseEpisodes:
+        return self.kind.episodes(count, self.layout(), objective)
+
+    def around(self, instances: Sequence[Instance], *, grow: bool = False) -> "View":
+        """With the open paddings set to hold these instances. With `grow`, the others too where they must."""
+        needed = {
+            "max_jobs": max(instance.num_jobs for instance in instances),
+            "max_cores": max(instance.num_cores for instance in instances),
+        }
+        if self.kind is ONLINE and self.observation == "raw":
+            usual = EDGES_A_JOB * max(needed["max_jobs"], self.max_jobs or 0)
+            needed["max_edges"] = max(usual, *(len(instance.edges) for instance in instances))
+        sizes = {name: max(size, vars(self)[name] or 0) for name, size in needed.items()}
+        return dataclasses.replace(
+            self, **{name: sizes[name] for name in sizes if grow or not vars(self)[name]}
+        )
+
+    def sized(self, generator: Any) -> "View":
+        """As the environment pads for this generator."""
+        return View.of(
+            self.kind.vector_env(
+                1, generator=generator, objective="makespan", **self.arguments()
+            )._batch.layout
+        )
