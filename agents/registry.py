@@ -27,8 +27,10 @@ _NEVERGRAD_PREFIX = "nevergrad:"
 _BUILT_IN: dict[str, tuple[str, ...]] = {
     "magma": ("magma.genetic.solver:Magma",),
     "magma-plus": ("magma.plus.solver:MagmaPlus",),
+    "magma-released": ("magma.genetic.released:ReleasedMagma",),
     "anneal": ("magma.annealing.solver:Anneal",),
-    "exact": ("agents.exact:Exact",),
+    "exact": ("agents.exact.solver:Exact",),
+    "cp-sat": ("agents.cp_sat.solver:CpSat",),
     "random": ("agents.random_search:RandomSearch",),
     **{rule: ("agents.heuristics:Heuristic", rule) for rule in sorted(HEURISTICS)},
     "heft": ("agents.heuristics:Heft",),

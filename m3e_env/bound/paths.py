@@ -43,6 +43,12 @@ def least_transfer(instance: Instance) -> Floats:
     return transfer.min(axis=1, where=True if instance.allowed is None else instance.allowed, initial=np.inf)
 
 
+def bandwidth_can_bind(instance: Instance) -> bool:
+    """Whether running jobs could slow each other. If not, no job gains by being held back."""
+    demand = instance.demand if instance.allowed is None else instance.demand * instance.allowed
+    return instance.num_cores > 1 and bool(demand.max(axis=0).sum() > instance.bytes_per_cycle)
+
+
 def closed_form(instance: Instance) -> float:
     """The longest path, or a moment plus the work or the bytes that cannot start before it."""
     graph = instance.graph

@@ -41,7 +41,7 @@ def least_misses(instance: Instance) -> float:
 def _work_on_one_machine(instance: Instance) -> list[Floats]:
     graph = instance.graph
     each_job = graph.shortest / instance.num_cores, least_transfer(instance)
-    return [np.bincount(graph.request, cycles) for cycles in each_job]
+    return [np.bincount(graph.request, cycles).astype(float) for cycles in each_job]
 
 
 def _weight_to_drop(work: Floats, weight: Floats, room: float) -> float:

@@ -1,8 +1,8 @@
 import pytest
 
-from agents.exact import Exact
+from agents.exact.solver import Exact
 from m3e_env import InputError
-from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.problem.objectives import GROUP_OBJECTIVES
 from tests.optimality.brute_force import optima, tiny_instance
 from tests.reference import random_instance, slow_makespan
 
@@ -10,7 +10,7 @@ from tests.reference import random_instance, slow_makespan
 @pytest.mark.parametrize("seed", range(40))
 def test_equals_brute_force(seed):
     instance = tiny_instance(seed)
-    for objective in OBJECTIVES:
+    for objective in GROUP_OBJECTIVES:
         result = Exact().solve(instance, objective=objective)
         assert result.proven_optimal
         assert result.value == pytest.approx(optima(seed)[objective], rel=1e-9, abs=0)

@@ -1,4 +1,4 @@
-"""Branch and bound over every mapping of a small instance.
+"""Branch and bound over every mapping of a small group.
 
 The search builds schedules in time order: the open core that is free first takes a job, or closes.
 """
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from m3e_env import InputError, Instance, SampleCounter, Solver
+from m3e_env import SampleCounter
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.bound.program import Program, merged_program
@@ -41,35 +41,16 @@ class Tree(NamedTuple):
     load: Floats  # of the core's last job, as demand / bandwidth
 
 
-class Exact(Solver):
-    """The optimum of up to 12 jobs. Out of budget, it gives its best with `proven_optimal` False.
-
-    A whole mapping is one sample, and so are as many partial mappings as there are jobs.
-    """
-
-    name = "exact"
-    default_samples = 10_000_000
-
-    def warm_up(self) -> None:
-        tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
-        self.search(tiny, SampleCounter(tiny), np.random.default_rng(0))
-
-    def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        jobs = instance.num_jobs
-        if jobs > MAX_JOBS:
-            raise InputError(
-                f"exact takes at most {MAX_JOBS} jobs, and this instance has {jobs:,}; "
-                "use magma-plus, whose gap to the lower bound says how good its result is"
-            )
-        counter.score_genomes(*heuristic_genomes(instance)[1:])
-        program = merged_program(instance, by_energy=objective_named(counter.objective).needs_energy)
-        assert program is not None
-        assert isinstance(counter.scorer, ClosedFormScorer)
-        problem, scratch, tree = counter.scorer.problem, counter.scorer.scratch, _new_tree(program)
-        while tree.depth[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
-            samples, improved = _explore(problem, tree, allowed, counter.best_value, scratch)
-            counter.charge(samples, (tree.cores, tree.order.argsort().astype(float)) if improved else None)
-        counter.proven_optimal = bool(tree.depth[0] < 0)
+def search_group(counter: SampleCounter, scorer: ClosedFormScorer) -> None:
+    instance = counter.instance
+    counter.score_genomes(*heuristic_genomes(instance)[1:])
+    program = merged_program(instance, by_energy=objective_named(counter.objective).needs_energy)
+    assert program is not None
+    problem, scratch, tree = scorer.problem, scorer.scratch, _new_tree(program)
+    while tree.depth[0] >= 0 and (allowed := min(counter.remaining, _SAMPLES_A_CHUNK)):
+        samples, improved = _explore(problem, tree, allowed, counter.best_value, scratch)
+        counter.charge(samples, (tree.cores, tree.order.argsort().astype(float)) if improved else None)
+    counter.proven_optimal = bool(tree.depth[0] < 0)
 
 
 def _new_tree(program: Program) -> Tree:
