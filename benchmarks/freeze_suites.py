@@ -15,14 +15,15 @@ from pathlib import Path
 
 import numpy as np
 
+from agents import make_solver
 from m3e_bench.records import Case, Run
 from m3e_bench.runner import load_run, run_benchmark
 from m3e_bench.suites.frozen import FOLDER, Entry, frozen_path, read_entries, write_entries
 from m3e_bench.suites.recipes import DEFINITIONS, Recipe
-from m3e_env import InputError, Instance, Mapping, simulate, simulate_batch
+from m3e_env import InputError, Instance, Mapping, simulate
 from m3e_env.base.errors import unknown_name
 from m3e_env.bound import bound_of
-from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genomes
+from m3e_env.search.list_scheduling import FOR_GROUPS_ONLY, HEURISTICS
 
 Candidates = dict[str, list[Mapping]]  # by the instance's fingerprint
 AT_BOUND = 1e-6
@@ -35,11 +36,17 @@ def absorb(run: Run, candidates: Candidates) -> None:
             candidates[fingerprints[row.case]].append(Mapping(row.queues))
 
 
+def heuristic_mappings(instance: Instance) -> dict[str, Mapping]:
+    rules = [rule for rule in HEURISTICS if rule not in FOR_GROUPS_ONLY] + ["heft"]
+    return {
+        rule: make_solver(rule).solve(instance).mapping
+        for rule in (rules if instance.features else HEURISTICS)
+    }
+
+
 def best_entry(recipe: Recipe, instance: Instance, mappings: list[Mapping]) -> Entry:
-    """The first of the best of `mappings` and the heuristics'."""
-    _, cores, priorities = heuristic_genomes(instance)
-    best = simulate_batch(instance, cores, priorities).argmin()
-    mappings = [*mappings, Mapping.from_genome(cores[best], priorities[best], instance.num_cores)]
+    """The first of the best of `mappings` and the heuristics'. Only queues are stored, with no holds."""
+    mappings = [*mappings, *heuristic_mappings(instance).values()]
     schedule = min((simulate(instance, mapping) for mapping in mappings), key=lambda each: each.makespan)
     return Entry(recipe, instance.fingerprint, *bound_of(instance), schedule.makespan, schedule.mapping)
 
@@ -84,16 +91,17 @@ def freeze(suite: str, split: str, candidates: Candidates, flags: argparse.Names
 
 def summary(entries: list[Entry], instances: dict[Recipe, Instance]) -> str:
     """Arithmetic means over the instances, as shares of the best known makespan."""
-    groups = [instances[entry.recipe] for entry in entries]
     best = np.array([entry.best_known for entry in entries])
-    gaps = (
-        np.array([simulate_batch(each, *heuristic_genomes(each)[1:]) for each in groups]) / best[:, None] - 1
-    )
+    each = [instances[entry.recipe] for entry in entries]
+    makespans = [
+        {rule: simulate(one, m).makespan for rule, m in heuristic_mappings(one).items()} for one in each
+    ]
+    rules, gaps = list(makespans[0]), np.array([list(row.values()) for row in makespans]) / best[:, None] - 1
     leader = gaps.mean(axis=0).argmin()
     below = 1 - np.mean([entry.bound for entry in entries] / best)
     return (
-        f"lpt {gaps[:, HEURISTICS.index('lpt')].mean():+.1%}, "
-        f"best heuristic ({HEURISTICS[leader]}) {gaps[:, leader].mean():+.1%}, "
+        f"lpt {gaps[:, rules.index('lpt')].mean():+.1%}, "
+        f"best heuristic ({rules[leader]}) {gaps[:, leader].mean():+.1%}, "
         f"best on each instance {gaps.min(axis=1).mean():+.1%}, bound {-below:+.1%}"
     )
 

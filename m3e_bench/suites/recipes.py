@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from m3e_bench.suites.hard_groups import HELD_OUT, hard_group
+from m3e_bench.suites.whole_models import BANDWIDTHS, GraphsRecipe
 from m3e_env.generation.groups import GroupGenerator
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.platform import PRESETS
@@ -96,6 +97,11 @@ def _hard(*workloads: str) -> list[GroupRecipe]:
     return [GroupRecipe(workload, platform, None, jobs) for workload, platform, jobs in settings]
 
 
+def _graphs(*workloads: str) -> list[GraphsRecipe]:
+    settings = [(platform, each) for platform, bandwidths in BANDWIDTHS.items() for each in 2 * bandwidths]
+    return [GraphsRecipe(workload, *setting) for workload in workloads for setting in settings]
+
+
 _PAPER = [
     GroupRecipe(task, platform, bandwidth, 100)
     for task in TASK_NAMES
@@ -129,5 +135,14 @@ DEFINITIONS = {
         },
         SOLVERS,
         seeds=3,
+    ),
+    "graphs": Definition(
+        {
+            "validation": _seeded(5_100_000, _graphs("vision", "mix")),
+            "test": _seeded(5_200_000, _graphs("vision", "mix")),
+            HELD_OUT: _seeded(5_300_000, _graphs(HELD_OUT, HELD_OUT)),
+        },
+        ("fcfs", "heft", "random", "std-ga", "magma", "anneal", "magma-plus"),
+        seeds=1,
     ),
 }

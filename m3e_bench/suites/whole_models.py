@@ -13,7 +13,7 @@ from m3e_env.problem.platform import PRESETS
 # Released with the suite: a change to anything below changes its instances.
 _MIXED = [Core(flow, 64, 64, buffer_kb=512) for flow in ("nvdla", "systolic-ws", "eyeriss", "shidiannao")]
 _CHIPS = {"S2": PRESETS["S2"], "S5": PRESETS["S5"], "mixed": Platform(_MIXED, 102.4, name="mixed")}
-BANDWIDTHS = {"S2": (25.6, 68.3, 136.5), "S5": (204.8, 460.8, 1000.0), "mixed": (51.2, 102.4, 204.8)}
+BANDWIDTHS = {"S2": (25.6, 102.4, 136.5), "S5": (460.8, 819.2, 1000.0), "mixed": (102.4, 136.5, 204.8)}
 _FEWEST_MODELS, _MOST_MODELS = {"S2": 5, "S5": 10, "mixed": 5}, 16
 # Batches and lengths bring the models within a factor of about five of each other.
 _VISION = (
@@ -27,7 +27,14 @@ _OTHERS = (
 _MODELS = {
     "vision": _VISION,
     "mix": _VISION + _OTHERS,
-    HELD_OUT: ("inception_v4", "vit", "vit:image_size=128", "bart", "bart:sequence_length=32", "dien:batch=2048"),
+    HELD_OUT: (
+        "inception_v4",
+        "vit",
+        "vit:image_size=128",
+        "bart",
+        "bart:sequence_length=32",
+        "dien:batch=2048",
+    ),
 }
 _MOST_LAYERS = 150
 _PATH_SHARE = 0.8  # of the work of one core, or of the memory
@@ -57,7 +64,11 @@ class GraphsRecipe(NamedTuple):
 
     def _models(self) -> list[str]:
         """The first draw in which no model's path is too long, or else the one that comes nearest."""
-        stream, pool, fewest = mix(np.array([self.seed])), _MODELS[self.workload], _FEWEST_MODELS[self.platform]
+        stream, pool, fewest = (
+            mix(np.array([self.seed])),
+            _MODELS[self.workload],
+            _FEWEST_MODELS[self.platform],
+        )
         count = fewest + below(stream, _MOST_MODELS - fewest + 1)
         draws = [[pool[below(stream, len(pool))] for _ in range(count)] for _ in range(_DRAWS)]
         return min(draws, key=lambda models: max(self._path_share(models), _PATH_SHARE))
@@ -70,7 +81,9 @@ class GraphsRecipe(NamedTuple):
 @functools.cache
 def _cycles(model: str, platform: str, bandwidth: float) -> tuple[int, int, int]:
     """A model's time alone, its work shared evenly among the cores, and the time of its bytes."""
-    instance = Scenario([Tenant("alone", model)]).instance(_CHIPS[platform], bandwidth=bandwidth, cost_model="traffic-v2")
+    instance = Scenario([Tenant("alone", model)]).instance(
+        _CHIPS[platform], bandwidth=bandwidth, cost_model="traffic-v2"
+    )
     transfer = (instance.latency * instance.demand).min(axis=1).sum() / instance.bytes_per_cycle
     work = instance.graph.shortest.sum() / instance.num_cores
     return round(instance.graph.alone[0]), round(work), round(transfer)

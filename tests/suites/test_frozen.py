@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -68,6 +69,18 @@ def test_hard_groups_have_no_deciding_job_and_need_both_compute_and_memory(split
         assert np.maximum(instance.latency, transfer).min(axis=1).max() < 0.6 * case.best_known
         assert min(compute, transfer.min(axis=1).sum()) > 0.5 * case.best_known
         assert {tenant in HELD_OUT_MODELS for tenant in instance.tenants} == {split == "held-out"}
+
+
+@pytest.mark.parametrize("split", DEFINITIONS["graphs"].splits)
+def test_one_models_path_rarely_sets_the_bound_of_graphs(split):
+    cases = loaded("graphs", split).cases
+    assert np.mean([case.instance.graph.alone.max() > 0.99 * case.bound for case in cases]) <= 0.1
+    for case in cases:
+        instance = case.instance
+        assert 5 <= len(instance.requests) <= 16 and 25 <= instance.bandwidth <= 1000
+        assert (instance.features, instance.cost_model) == (("edges", "requests", "sharing"), "traffic-v2")
+        models = {re.split("[: ]", tenant)[0] for tenant in instance.tenants}
+        assert {model in HELD_OUT_MODELS for model in models} == {split == "held-out"}
 
 
 def test_every_simple_heuristic_averages_ten_percent_above_the_best_known_on_hard_validation():
