@@ -20,11 +20,11 @@ SETTING = {"workload": "mix", "platform": "S2", "bandwidth": 1}
 REPEATS = 7
 
 
-def microseconds(work, units):
+def microseconds(work, units, repeats=REPEATS):
     """The median time of `work` for each of its `units`, after one untimed call."""
     work()
     times = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         started = time.perf_counter()
         work()
         times.append(time.perf_counter() - started)

@@ -44,8 +44,7 @@ class Infos:
         if self._plain:
             info = {"final_obs": _only(observations, which), "_final_obs": ended.copy()}
         elif len(which):
-            kept = _rows(observations, which)
-            info = self._spread("final_obs", [row_of(kept, row) for row in range(len(which))], which, ended)
+            info = self._spread("final_obs", _copied_rows(observations, which), which, ended)
         else:
             return {}
         return info | {"final_info": self.with_outcomes(ended, terminated), "_final_info": ended.copy()}
@@ -56,10 +55,11 @@ class Infos:
         return {key: spread, f"_{key}": mask.copy()}
 
 
-def _rows(observations: Any, which: Ints) -> Any:
-    if isinstance(observations, dict):
-        return {name: values[which] for name, values in observations.items()}
-    return observations[which]
+def _copied_rows(observations: Any, which: Ints) -> list[Any]:
+    if not isinstance(observations, dict):
+        return list(observations[which])
+    copies = {name: values[which] for name, values in observations.items()}
+    return [row_of(copies, row) for row in range(len(which))]
 
 
 def _only(observations: Any, which: Ints) -> Any:

@@ -29,11 +29,20 @@ class Graph(NamedTuple):
 
 
 def graph_of(edges: Ints, requests: Sequence[Request], shortest: Floats) -> Graph:
-    jobs = len(shortest)
     members, owners = jobs_and_owners(requests)
-    request = np.empty(jobs, np.int64)
+    request = np.empty(len(shortest), np.int64)
     request[members] = owners
     arrival = np.array([each.arrival for each in requests])
+    deadline = np.array([np.inf if each.deadline is None else each.deadline for each in requests])
+    weight = np.array([each.weight for each in requests])
+    return graph_from_arrays(edges, request, arrival, deadline, weight, shortest)
+
+
+def graph_from_arrays(
+    edges: Ints, request: Ints, arrival: Floats, deadline: Floats, weight: Floats, shortest: Floats
+) -> Graph:
+    """The arrays are those of `Graph`, and become read-only."""
+    jobs = len(shortest)
     links = (*neighbours(edges[:, 0], edges[:, 1], jobs), *neighbours(edges[:, 1], edges[:, 0], jobs))
     graph = Graph(
         *links,
@@ -42,9 +51,9 @@ def graph_of(edges: Ints, requests: Sequence[Request], shortest: Floats) -> Grap
         arrival[request],
         shortest,
         arrival,
-        np.array([np.inf if each.deadline is None else each.deadline for each in requests]),
-        np.array([each.weight for each in requests]),
-        np.zeros(len(requests)),
+        deadline,
+        weight,
+        np.zeros(len(arrival)),
     )
     for array in graph[:-1]:
         array.flags.writeable = False

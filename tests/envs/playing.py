@@ -45,12 +45,16 @@ def make_vec(name, num_envs, **arguments):
     return gymnasium.make_vec(name, num_envs, **SHORT[name] | arguments)
 
 
-def play(env, rng):
-    """The rest of the episode, under random unmasked actions."""
+def play(env, rng, choose=None):
+    """The rest of the episode, by default under random unmasked actions."""
     steps = []
     while not steps or not steps[-1][2]:
-        steps.append(env.step(rng.integers(env.action_space.n)))
+        steps.append(env.step(choose(env, rng) if choose else rng.integers(env.action_space.n)))
     return steps
+
+
+def legal_action(env, rng):
+    return rng.choice(np.flatnonzero(env.action_masks()))
 
 
 def assert_same(ours, theirs):

@@ -11,7 +11,7 @@ from m3e_env.base.checks import check_memory
 from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError
 from m3e_env.base.random_stream import Stream
-from m3e_env.envs.episode_mapping import EpisodeMapping, Placements
+from m3e_env.envs.episode_mapping import EpisodeMapping
 from m3e_env.envs.episodes import BaseEpisodes, Observations
 from m3e_env.envs.groups.dynamics import assign, place_of_slot, start
 from m3e_env.envs.groups.features import observe
@@ -60,6 +60,7 @@ class Episodes(BaseEpisodes):
         settings["window"], settings["order"] = layout.slots, ORDERS.index(layout.order)
         settings["objective"] = objective_named(objective).code
         self._rows_of: dict[object, range] = {}  # for a pool's tables, or for an episode's own instance
+        self._checked: set[GroupGenerator] = set()
 
     @property
     def finished(self) -> NDArray[np.bool_]:
@@ -80,7 +81,9 @@ class Episodes(BaseEpisodes):
         self, which: Ints, groups: GroupGenerator, seeds: Ints, observations: Observations
     ) -> None:
         """Start these episodes on `groups(seed)`, without building the instances."""
-        self._check(groups.pool, groups.max_jobs)
+        if groups not in self._checked:
+            self._check(groups.pool, groups.max_jobs)
+            self._checked.add(groups)
         if groups.tables_key not in self._rows_of:
             first_row = self._reserve(groups.tables_key, groups.pool.num_jobs)
             write_costs(self.state, first_row, groups.pool)
@@ -128,7 +131,7 @@ class Episodes(BaseEpisodes):
         return {
             "makespan": self.makespans[which].tolist(),
             "value": episodes["value"][which].tolist(),
-            "mapping": list(map(EpisodeMapping, map(Placements, cores, steps, *sizes))),
+            "mapping": list(map(EpisodeMapping, zip(cores, steps, *sizes, strict=False))),
         }
 
     def _start(

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import FIRST_TRAINING_SEED, MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError
 from m3e_env.envs.batch import Batch, own_source, padded_sizes
+from m3e_env.envs.episodes import Observations
 from m3e_env.envs.online.conditions import ScenarioConditions
+from m3e_env.envs.online.drawn import Drawn
 from m3e_env.envs.online.episodes import OnlineEpisodes
 from m3e_env.envs.online.layout import OnlineLayout, edges_beyond_default
 from m3e_env.envs.online.rendering import render_episode
@@ -74,12 +77,30 @@ class OnlineBatch(Batch):
         if objective is None:
             objective = "misses" if _has_deadlines(source) else "antt"
         super().__init__(OnlineEpisodes(count, layout, objective), source)
+        self._only_instances: dict[int, Instance] = {}  # of the conditions that no seed changes
 
     def actions_for(self, index: int, mapping: Mapping) -> list[int]:
         return actions_for(self.instance(index), mapping, self.layout)
 
     def render(self, index: int, mode: str) -> np.ndarray | str:
         return render_episode(self.episodes, index, self.instance(index), mode)
+
+    def _start_drawn(
+        self, which: Ints, generator: InstanceGenerator, seeds: Ints, observations: Observations
+    ) -> None:
+        """Scenarios are costed once, so their draws start without an `Instance` being built."""
+        if not isinstance(generator, ScenarioConditions):
+            super()._start_drawn(which, generator, seeds, observations)
+            return
+        for index, seed, choice in np.column_stack([which, seeds, generator.choose(seeds)]).tolist():
+            chosen = generator.generators[choice]
+            if chosen.draws:
+                self.episodes.start(np.array([index]), Drawn(chosen, seed), observations, owner=index)
+                self._instances.pop(index, None)
+            else:
+                if choice not in self._only_instances:
+                    self._only_instances[choice] = chosen(seed)
+                self._start(index, self._only_instances[choice], observations)
 
 
 def _example(source: Instance | InstanceGenerator) -> Instance:

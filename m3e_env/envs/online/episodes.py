@@ -1,6 +1,7 @@
 """A batch of online episodes. The environments, the online solvers and their trainers all step through it."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,9 @@ import numpy as np
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import check_memory
 from m3e_env.base.compiled import kernel
-from m3e_env.envs.episode_mapping import EpisodeMapping, Placements
+from m3e_env.envs.episode_mapping import HeldEpisodeMapping
 from m3e_env.envs.episodes import BaseEpisodes, Observations
+from m3e_env.envs.online.drawn import Drawn
 from m3e_env.envs.online.dynamics import act, begin, is_legal
 from m3e_env.envs.online.features import observe
 from m3e_env.envs.online.layout import OnlineLayout
@@ -36,7 +38,7 @@ class OnlineEpisodes(BaseEpisodes):
         if count > 1:
             size = 8 * count * layout.size
             check_memory(f"{count:,} episodes at once", size, "use fewer, or a smaller window")
-        self._instances: dict[int, Instance] = {}  # what each table holds
+        self._instances: dict[int, Instance | None] = {}  # what each table holds; None for a draw
         self._room = Room(0, 0, 0)
         self.state, self.tables = self._allocated(self._room)
 
@@ -53,7 +55,7 @@ class OnlineEpisodes(BaseEpisodes):
         return self.state.episodes["value"]
 
     def start(
-        self, which: Ints, instance: Instance, observations: Observations | None, *, owner: int
+        self, which: Ints, instance: Instance | Drawn, observations: Observations | None, *, owner: int
     ) -> None:
         """Start these episodes, and observe them if asked. A new table goes to `owner` if that is free."""
         self.layout.check_fits(instance.num_jobs, instance.num_cores)
@@ -65,14 +67,16 @@ class OnlineEpisodes(BaseEpisodes):
         if observations is not None:
             _observe(self.state, self.tables, which, observations)
 
-    def load(self, instance: Instance, owner: int) -> None:
+    def load(self, instance: Instance | Drawn, owner: int) -> None:
         """Lay an instance out as the table `owner`, unless it is there already."""
-        if self._instances.get(owner) is not instance:
-            objective_named(self.objective).check(instance)
-            needed = Room(instance.num_jobs, len(instance.requests), len(instance.edges))
+        if self._instances.get(owner) is instance:
+            return
+        objective_named(self.objective).check(instance.pool if isinstance(instance, Drawn) else instance)
+        needed = Room(instance.num_jobs, len(instance.graph.arrival), len(instance.graph.successors))
+        if owner not in self._instances or any(map(operator.gt, needed, self._room)):
             self._make_room(needed, len(self._instances) + (owner not in self._instances))
-            write_table(self.tables, owner, instance, self.objective)
-            self._instances[owner] = instance
+        write_table(self.tables, owner, instance, self.objective)
+        self._instances[owner] = None if isinstance(instance, Drawn) else instance
 
     def _step_range(
         self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
@@ -103,7 +107,7 @@ class OnlineEpisodes(BaseEpisodes):
         jobs = self.state.jobs[index, : episode["jobs"]]
         holds = np.where(jobs["held"], jobs["start"], 0.0)
         sizes = len(jobs), int(episode["cores"]), self.layout.max_jobs
-        return EpisodeMapping(Placements(jobs["core"].copy(), jobs["step"].copy(), *sizes, holds))
+        return HeldEpisodeMapping((jobs["core"].copy(), jobs["step"].copy(), *sizes), holds)
 
     def outcomes(self, which: Ints) -> dict[str, list[Any]]:
         return {
@@ -112,8 +116,8 @@ class OnlineEpisodes(BaseEpisodes):
             "mapping": [self.mapping(index) for index in which.tolist()],
         }
 
-    def _table_for(self, which: Ints, instance: Instance, owner: int) -> int:
-        for table, held in self._instances.items():
+    def _table_for(self, which: Ints, instance: Instance | Drawn, owner: int) -> int:
+        for table, held in () if isinstance(instance, Drawn) else self._instances.items():
             if held is instance:
                 return table
         others = self.state.episodes["jobs"] > 0
@@ -138,7 +142,7 @@ class OnlineEpisodes(BaseEpisodes):
             grown[tuple(map(slice, old.shape))] = old
         for grown, old in zip(grown_tables, self.tables, strict=True):
             for owner in self._instances:  # the pages of the others stay untouched, and take no memory
-                grown[(owner, *map(slice, old.shape[1:]))] = old[owner]
+                grown[owner : owner + 1][(..., *map(slice, old.shape[1:]))] = old[owner]
         self.state, self.tables, self._room = grown_state, grown_tables, room
 
     def _shapes(self, room: Room) -> tuple[Shapes, Shapes]:

@@ -1,5 +1,8 @@
 """Frames of an online episode: what has run until now, the last action and the jobs on offer."""
 
+import math
+from typing import Any
+
 import numpy as np
 
 from m3e_env.base.arrays import Ints
@@ -13,18 +16,28 @@ from m3e_env.simulation.event_scorer import mapping_in_order
 from m3e_env.simulation.simulator import simulate
 
 _SPARE_WIDTH = 1.5  # over the least that any schedule takes
-_NAMED_SLOTS = 8
+_SLOTS_A_LINE = 4
 
 
 def render_episode(episodes: OnlineEpisodes, index: int, instance: Instance, mode: str) -> np.ndarray | str:
     from m3e_env.plots import gantt  # matplotlib loads only for those who render
 
     now = float(episodes.state.episodes["now"][index])
-    _, schedule = _schedule_so_far(episodes, index, instance, now)
+    jobs, schedule = _schedule_so_far(episodes, index, instance, now)
+    width = _frame_width(instance)
+    last = width * max(math.ceil(now / width), 1)
+    view: dict[str, Any] = {"instance": instance, "span": (last - width, last), "now": now, "jobs": jobs}
     summary = _summary(episodes, index, instance)
     if mode == "ansi":
-        return f"{summary}\n{gantt.gantt_text(schedule)}"
-    return gantt.figure_to_rgb(gantt.gantt_figure(schedule, summary.split("\n")[1], instance=instance))
+        return gantt.gantt_text(schedule, summary=summary, **view)
+    return gantt.figure_to_rgb(gantt.gantt_figure(schedule, summary=summary, **view))
+
+
+def _frame_width(instance: Instance) -> float:
+    graph = instance.graph
+    transfer = (instance.latency * instance.demand).min(axis=1).sum() / instance.bytes_per_cycle
+    work = max(graph.shortest.sum() / instance.num_cores, transfer)
+    return float(max((graph.arrival + _SPARE_WIDTH * graph.alone).max(), _SPARE_WIDTH * work))
 
 
 def _schedule_so_far(
@@ -48,11 +61,12 @@ def _schedule_so_far(
 
 def _summary(episodes: OnlineEpisodes, index: int, instance: Instance) -> str:
     def named(job: int) -> str:
-        return f"{instance.tenants[job][:20]}/{instance.job_names[job][:20]}"
+        name = instance.job_names[job]
+        return f"{instance.tenants[job][:12]}/{name if len(name) <= 16 else '…' + name[-15:]}"
 
     episode = episodes.state.episodes[index]
     offered = episodes.state.offer[index, : episode["offered"]].tolist()
-    slots = [f"{slot}: {named(job)}" for slot, job in enumerate(offered[:_NAMED_SLOTS])]
+    slots = [f"{slot}: {named(job)}" for slot, job in enumerate(offered[: 2 * _SLOTS_A_LINE])]
     if len(offered) > len(slots):
         slots.append(f"{len(offered) - len(slots):,} more")
     if episode["last_job"] != NONE:
@@ -60,9 +74,10 @@ def _summary(episodes: OnlineEpisodes, index: int, instance: Instance) -> str:
     else:
         action = "waited" if episode["started"] or episode["now"] > episode["first_seen"] else "none"
     milliseconds = 1e3 * instance.to_seconds(episode["now"])
-    return (
+    lines = [
         f"{milliseconds:.6g} ms, {episode['done']:,} of {instance.num_jobs:,} jobs done, "
-        f"{episodes.objective} so far {episode['value']:.4g}\n"
-        f"last action: {action}\n"
-        f"on offer: {', '.join(slots) or 'nothing'}"
-    )
+        f"{episodes.objective} so far {episode['value']:.4g}; last action: {action}",
+        f"on offer: {', '.join(slots[:_SLOTS_A_LINE]) or 'nothing'}",
+        ", ".join(slots[_SLOTS_A_LINE:]),
+    ]
+    return "\n".join(lines).rstrip()

@@ -10,6 +10,7 @@ import numpy as np
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.base.records import Int32, Record
+from m3e_env.envs.online.drawn import Drawn
 from m3e_env.envs.online.ready import NONE
 from m3e_env.problem.graph import Graph
 from m3e_env.problem.instance import Instance
@@ -108,7 +109,7 @@ def table_shapes(room: Room, cores: int) -> Shapes:
     ]
 
 
-def write_table(tables: Tables, table: int, instance: Instance, objective: str) -> None:
+def write_table(tables: Tables, table: int, instance: Instance | Drawn, objective: str) -> None:
     """Put `instance` into a table that is large enough."""
     graph, latency, allowed = instance.graph, instance.latency, instance.allowed
     tables.setups[table] = (
