@@ -19,6 +19,7 @@ from m3e_env.plots.fonts import drawable
 COLUMN_INCHES = 3.4  # of a paper in two columns
 SMALL = 7.0  # points: the text of a figure that wide
 INK = "#222222"
+_COLUMN_DPI = 200
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Markers and hatches differ as well.
 _MAGMA_COLOUR = "#d55e00"
@@ -55,10 +56,16 @@ def plain(text: str, longest: int = _LONGEST_LINE) -> str:
 
 
 def new_figure(
-    rows: int = 1, columns: int = 1, *, width: float = 9.0, height: float = 3.6, **sharing: Any
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    width: float = 9.0,
+    height: float = 3.6,
+    dpi: int = 100,
+    **sharing: Any,
 ) -> tuple[Figure, list[Axes]]:
     """A figure that needs no display, with its panels in reading order. Sizes are in inches."""
-    figure = Figure((width, height), layout="constrained")
+    figure = Figure((width, height), dpi, layout="constrained")
     panels = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
@@ -72,7 +79,7 @@ def column_figure(
     rows: int = 1, columns: int = 1, *, height: float = 2.1, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure for one column of a paper. `add_legend` makes it taller by what the legend needs."""
-    figure, panels = new_figure(rows, columns, width=COLUMN_INCHES, height=height, **sharing)
+    figure, panels = new_figure(rows, columns, width=COLUMN_INCHES, height=height, dpi=_COLUMN_DPI, **sharing)
     for axes in panels:
         axes.tick_params(which="both", labelsize=SMALL, pad=2)
         for axis in (axes.xaxis, axes.yaxis):

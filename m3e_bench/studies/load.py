@@ -19,7 +19,7 @@ from m3e_bench.studies.bench import FIRST_SEED, Bench, Findings, Record
 from m3e_bench.studies.summaries import column, select
 from m3e_env import InputError, read_scenario
 
-LOADS = tuple(2 ** (step / 2) for step in range(-6, 5))  # factors on the scenario's rates: 1/8 to 4
+LOADS = tuple(2 ** (step / 4) for step in range(-8, 7))  # factors on the scenario's rates: 0.25 to 2.83
 _RIVALS = ("online-fcfs", "edf", "srpt", "prema", "moca", "tuned-rule", "online-policy", "magma-plus")
 
 

@@ -70,3 +70,16 @@ def searched_run(solvers, *, objective="makespan", names=("conv", "fc"), **field
                 rows.append(Row(case.name, label, seed, queues=result.mapping.queues, **kept))
     methods = [Method(label, [solver]) for label, solver in solvers.items()]
     return Run(cases, methods, rows, seeds=(0, 1), samples=300, objective=objective, **fields)
+
+
+def solved_run(cases, solvers, objective="misses", samples=20):
+    """Real searches in this process. `solvers` maps each method's label to a solver's name."""
+    rows = []
+    for case in cases:
+        for label, solver in solvers.items():
+            result = make_solver(solver).solve(case.instance, samples, objective=objective, progress=False)
+            kept = ("makespan", "value", "samples", "seconds", "history", "online", "details")
+            found = {"queues": result.mapping.queues, "not_before": result.mapping.not_before}
+            rows.append(Row(case.name, label, 0, **found, **{key: getattr(result, key) for key in kept}))
+    methods = [Method(label, [solver]) for label, solver in solvers.items()]
+    return Run(cases, methods, rows, samples=samples, objective=objective)

@@ -6,7 +6,7 @@ import signal
 import time
 from pathlib import Path
 
-from m3e_env import Solver
+from m3e_env import Mapping, Solver
 from m3e_env.base.errors import notify
 
 
@@ -37,6 +37,16 @@ def chatty(instance, counter, rng):
     notify("said in every worker")
     counter.details["threads"] = os.environ["OMP_NUM_THREADS"]
     guess(instance, counter, rng)
+
+
+def wanders(instance, counter, rng):
+    os.chdir(os.sep)
+    guess(instance, counter, rng)
+
+
+def holds(instance, counter, rng):
+    queues = [range(core, instance.num_jobs, instance.num_cores) for core in range(instance.num_cores)]
+    counter.score(Mapping(queues, not_before=rng.uniform(0, 500, instance.num_jobs)))
 
 
 def raises(instance, counter, rng):

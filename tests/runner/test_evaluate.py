@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from agents import make_solver
 from agents.rl.policy.checkpoint import BEST, Checkpoint, TrainingCost
 from agents.rl.policy.inference import weight_shapes
-from m3e_bench.cli import main
 from m3e_bench.evaluation.cases import Selection, missing_kinds, subset
 from m3e_bench.evaluation.files import file_names
 from m3e_bench.evaluation.methods import choose_methods, parse_method
@@ -18,18 +17,6 @@ from m3e_bench.runner import load_run
 from m3e_bench.suites.recipes import DEFINITIONS
 from m3e_env import InputError, Instance, Mapping, simulate
 from tests.runner.helpers import ROOT, SOLVERS, start_python
-
-
-@pytest.fixture
-def m3e(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments):
-        with pytest.raises(SystemExit) as ending:
-            main([str(argument) for argument in arguments])
-        return ending.value.code, *capfd.readouterr()
-
-    return run
 
 
 def test_the_authors_largest_file_through_evaluate_py(shared_data, tmp_path):
@@ -113,6 +100,16 @@ def test_designs_are_intervals_and_a_failure_sets_the_exit_status(m3e):
         ("--costs absent.csv", "absent.csv"),
         ("--sovlers lpt", "--solvers"),
         ("--out taken", "cannot be an output folder"),
+        ("--scenario glases", "Did you mean 'glasses'"),
+        ("--scenario ncf --workload mix", "leave out --workload"),
+        ("--scenario ncf --suite quick", "leave out --scenario"),
+        ("--scenario ncf:rate=60 --instances 2", "leave out --instances"),
+        ("--scenario ncf:rate=60 --duration soon", "duration"),
+        ("--scenario ncf:rate=1e9", "limit of 1,000,000 jobs"),
+        ("--scenario ncf,dlrm --solvers herald", "herald does not support"),
+        ("--duration 1", "no --scenario"),
+        ("--sharing fiar", "Did you mean 'fair'"),
+        ("--allow-missing-costs", "no --costs"),
         ("--ray nonsense", "HOST:PORT"),
     ],
 )
@@ -132,6 +129,16 @@ def test_score_prices_a_users_mapping(m3e, tmp_path):
     assert (status, json.loads(text)["makespan"]) == (0, expected)
     assert f"{expected:,.0f} cycles" in m3e("score", "mine.json", "--group-size", 4, "--seed", 3)[1]
     assert "mine.json: the mapping has 4 jobs" in m3e("score", "mine.json")[2]
+
+
+def test_output_that_lacks_our_symbols_and_the_users_is_still_written(tmp_path):
+    flags = ["--group-size", 4, "--instances", 2, "--solvers", f"眼=lpt,bad={SOLVERS}:raises", "--workers", 1]
+    quiet = "import m3e_bench.evaluation.files as f, m3e_bench.cli as c; f.write_files = None; c.main()"
+    command = start_python("-c", quiet, "evaluate", *flags, cwd=tmp_path, PYTHONIOENCODING="cp1252")
+    with command:
+        text, errors = (stream.buffer.read().decode("cp1252") for stream in (command.stdout, command.stderr))
+    assert "Traceback" not in errors and "bad gave no result" in errors
+    assert r"\u773c" in text and " inf " in text
 
 
 def test_help_loads_nothing_heavy(tmp_path):

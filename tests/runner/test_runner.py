@@ -55,15 +55,55 @@ def test_a_run_loads_again(finished):
     assert [c.instance.fingerprint for c in loaded.cases] == [c.instance.fingerprint for c in run.cases]
 
 
-def test_the_committed_sample_loads():
-    sample = ROOT / "tests" / "samples" / "run-v1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_committed_samples_load(version):
+    sample = ROOT / "tests" / "samples" / f"run-v{version}"
     run = load_run(sample)
     with (sample / "results.csv").open() as stream:
         lines = list(csv.DictReader(stream))
     assert [float(line["makespan"]) for line in lines] == [row.makespan for row in run.rows]
     assert run.rows[0].makespan == pytest.approx(
-        simulate(run.cases[0].instance, Mapping(run.rows[0].queues)).makespan
+        simulate(run.cases[0].instance, run.rows[0].mapping).makespan
     )
+    assert (run.rows[0].online, run.rows[0].not_before is not None) == (version == 2,) * 2
+
+
+@pytest.mark.parametrize("name", ["instances.safetensors", "searches.jsonl"])
+def test_a_folder_that_lacks_a_file_is_told_which(folder, name):
+    (folder / name).unlink()
+    with pytest.raises(InputError, match=f"lacks {name}"):
+        load_run(folder)
+
+
+@pytest.mark.parametrize("header", [b"", b"\0" * 38, b'{"format":"m3e-sear', b'{"format":"m3e-searches"}'])
+def test_a_damaged_header_is_not_told_to_upgrade(folder, header):
+    lines = (folder / "searches.jsonl").read_bytes().split(b"\n")
+    (folder / "searches.jsonl").write_bytes(b"\n".join([header, *lines[1:]]))
+    with pytest.raises(InputError, match="damaged") as caught:
+        load_run(folder)
+    assert "upgrade" not in str(caught.value)
+
+
+def test_stored_results_are_scored_again_and_the_false_ones_run_again(finished, folder, caplog):
+    header, *lines = map(json.loads, (folder / "searches.jsonl").read_text().splitlines())
+    lines[0] |= {"makespan": lines[0]["makespan"] / 2, "value": lines[0]["value"] / 2}
+    lines[1]["value"] /= 2
+    lines[2]["queues"][0].append(0)
+    lines[3]["not_before"] = [1e6] * 12
+    (folder / "searches.jsonl").write_text("".join(json.dumps(line) + "\n" for line in (header, *lines)))
+    run = run_benchmark(small_cases(), METHODS, folder, workers=1, **SETTINGS)
+    assert untimed(run) == untimed(finished[0]) and run.rows[4:] == finished[0].rows[4:]
+    assert "does not confirm 4 of its results" in caplog.text
+
+
+def test_holds_are_stored_and_a_solver_that_leaves_the_folder_harms_no_other(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(SOLVERS, "mine.py")
+    run = run_benchmark(small_cases(1), ["mine.py:wanders", "mine.py:holds"], "out", workers=1)
+    assert [row.error for row in run.rows] == ["", ""]
+    held = load_run("out").rows[1]
+    assert held == run.rows[1] and simulate(run.cases[0].instance, held.mapping).makespan == held.makespan
+    assert simulate(run.cases[0].instance, Mapping(held.queues)).makespan < held.makespan
 
 
 def test_results_csv_keeps_its_columns_and_keeps_formulas_as_text(finished):

@@ -14,10 +14,11 @@ from m3e_bench.runner import load_run
 from m3e_bench.studies.bench import FIRST_SEED
 from m3e_bench.studies.catalogue import STUDIES
 from m3e_bench.studies.magma_parts import SOURCE_SEEDS
-from m3e_env import Instance, lower_bound
+from m3e_env import Instance, lower_bound, read_scenario
 from m3e_env.workloads import TASKS
 
 TINY = ["--instances", "1", "--seeds", "1", "--samples", "150", "--workers", "1"]
+LOAD = "dlrm:rate=3000:arrivals=poisson:deadline=8x:count=30"
 
 
 def study(*arguments):
@@ -28,7 +29,9 @@ def study(*arguments):
 @pytest.fixture(scope="module")
 def done(tmp_path_factory):
     out = tmp_path_factory.mktemp("studies")
-    finished = study("all", "--out", out, "--solvers", "lpt,magma,ppo", "--skip", "ppo", "--json")
+    finished = study(
+        "all", "--out", out, "--solvers", "lpt,magma,ppo", "--skip", "ppo", "--scenario", LOAD, "--json"
+    )
     assert finished.returncode == 0, finished.stderr
     return out, {name: found["rows"] for name, found in json.loads(finished.stdout)["studies"].items()}
 
@@ -46,7 +49,7 @@ def test_each_study_leaves_its_figure_and_its_rows(done, name):
     with (out / name / f"{name}.csv").open(encoding="utf-8-sig") as stream:
         lines = list(csv.DictReader(stream))
     assert len(lines) == len(rows[name]) > 1
-    assert {line["cost_model"] for line in lines} == {"maestro"}
+    assert {line["cost_model"] for line in lines} == {"traffic-v2" if name == "load" else "maestro"}
     assert all(row.get("gap_to_bound") is None or row["gap_to_bound"] >= 0 for row in rows[name])
 
 
@@ -67,6 +70,17 @@ def test_group_size_divides_one_streams_work_by_the_sum_of_its_makespans(done):
     cycles = sum(make_solver("lpt").solve(Instance.from_tables(*part, 16)).makespan for part in parts)
     row = one(done[1]["group-size"], jobs=200, method="lpt")
     assert row["gmacs_per_second"] == pytest.approx(stream.macs.sum() / cycles)
+
+
+def test_load_runs_the_same_requests_ever_faster_and_finds_the_last_rate_on_time(done):
+    rows = [row for row in done[1]["load"] if row["method"] == "lpt"]
+    assert [row["requests_per_second"] / row["load"] for row in rows] == pytest.approx(
+        [one(rows, load=1)["requests_per_second"]] * len(rows)
+    )
+    instance = read_scenario(LOAD).instance("S2", seed=FIRST_SEED)
+    assert one(rows, load=1)["misses"] == make_solver("lpt").solve(instance, objective="misses").value
+    first_late = next(index for index, row in enumerate(rows) if row["misses"] > 0.01)
+    assert first_late > 0 and rows[0]["highest_rate_on_time"] == rows[first_late - 1]["requests_per_second"]
 
 
 def test_the_job_analysis_weighs_each_model_alike(done):
@@ -134,6 +148,7 @@ def test_a_failing_solver_is_an_empty_cell_and_a_failing_exit(tmp_path):
     ("arguments", "message"),
     [
         (["ablaton"], "Did you mean 'ablation'"),
+        (["load", "--scenario", "ncf"], "rates and deadlines"),
         (["jobs", "--instances", "0"], "instances must be"),
         (["jobs", "--cost-model", "trafic"], "Did you mean 'traffic'"),
         (["methods", "--skip", "pop"], "unknown solver to skip"),
