@@ -1,12 +1,14 @@
 """How much a compiled search does between two looks at the clock, and how it reports that."""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from m3e_env import SampleCounter
 from m3e_env.base.arrays import Floats
 
+CLOSED_FORM_JOBS_A_SECOND, EVENT_JOBS_A_SECOND = 5e7, 1e7  # roughly
 _LONGEST_CHUNK = 0.04  # seconds, so that Ctrl-C and the progress bar respond
 _CHUNKS = 100  # in a budget, at least: the steps in which a search cools
 _MOST_SAMPLES = 2_000
@@ -23,3 +25,10 @@ def improvements_in(values: Floats, record: float) -> list[tuple[int, float]]:
     """The samples, counted from 1, whose values beat `record` and all before them."""
     records = np.minimum.accumulate(np.append(record, values))
     return [(sample, records[sample]) for sample in (np.flatnonzero(records[1:] < records[:-1]) + 1).tolist()]
+
+
+def progress_of(counter: SampleCounter, until: float = 1.0, target: float = -math.inf) -> Iterator[float]:
+    """A stage's progress from 0 to 1, until that share of the budget is spent or the rank meets `target`."""
+    began = counter.fraction_spent
+    while counter.best_rank > target and (spent := counter.fraction_spent) < until and not counter.exhausted:
+        yield (spent - began) / (until - began)

@@ -16,6 +16,7 @@ from m3e_env.problem.objectives import GROUP_OBJECTIVES, objective_named
 from m3e_env.search.counter import BudgetExhausted, SampleCounter
 from m3e_env.search.progress import search_progress
 from m3e_env.search.result import Result
+from m3e_env.simulation.scorer import Scorer
 from m3e_env.simulation.simulator import scorer_for
 
 DEFAULT_SAMPLES = 10_000
@@ -45,6 +46,10 @@ class Solver(abc.ABC):
 
     def warm_up(self) -> None:  # noqa: B027 (most solvers have nothing to load)
         """Import and compile what `search` needs. It runs before the clock starts, for every search."""
+
+    def _warm_up_for(self, scorer: Scorer) -> None:
+        """For a search with kernels for each kind of scorer, which should compile only those that it uses."""
+        self.warm_up()
 
     def check_supports(self, instance: Instance, objective: str = "makespan") -> None:
         """Refuse, by name, an `objective` or a feature of `instance` that this solver does not take."""
@@ -81,8 +86,9 @@ class Solver(abc.ABC):
         seed = whole_number("seed", seed, 0, MAX_SEED)
         rng = np.random.default_rng(seed)
 
-        scorer_for(instance, objective).warm_up()
-        self.warm_up()
+        scorer = scorer_for(instance, objective)
+        scorer.warm_up()
+        self._warm_up_for(scorer)
         with search_progress(name, progress) as on_progress:
             counter = SampleCounter(
                 instance, samples=samples, seconds=seconds, objective=objective, on_progress=on_progress

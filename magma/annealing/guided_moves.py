@@ -33,13 +33,13 @@ _CROWDING = 0.8
 
 
 @kernel
-def _time_at(queues: Queues, core: int, place: int) -> float:
+def time_at(queues: Queues, core: int, place: int) -> float:
     """When the jobs of a core that stand before `place` end."""
     return queues.end[queues.order[place - 1]] if place > queues.first[core] else 0.0
 
 
 @kernel
-def _place_at(queues: Queues, core: int, time: float) -> int:
+def place_at(queues: Queues, core: int, time: float) -> int:
     """The place of the job that a core runs at `time`, or the end of its queue."""
     low, high = queues.first[core], queues.first[core + 1]
     while low < high:
@@ -56,7 +56,7 @@ def _load_beside(problem: Problem, queues: Queues, core: int, time: float) -> fl
     """The share of the bandwidth that the other cores demand at `time`."""
     demand = 0.0
     for other in range(len(queues.first) - 1):
-        place = _place_at(queues, other, time)
+        place = place_at(queues, other, time)
         if other != core and place < queues.first[other + 1]:
             demand += problem.demand[queues.order[place], other]
     return demand / problem.bandwidth
@@ -90,21 +90,21 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
     num_cores = len(first) - 1
     core, longest = cores[0], 0.0
     for other in range(num_cores):
-        finish = _time_at(queues, other, first[other + 1])
+        finish = time_at(queues, other, first[other + 1])
         if finish > longest:
             core, longest = other, finish
     if uniform(stream) >= _FROM_LAST_CORE:
         core = cores[below(stream, len(order))]
-    finish = _time_at(queues, core, first[core + 1])
+    finish = time_at(queues, core, first[core + 1])
     start = first[core] + below(stream, first[core + 1] - first[core])
     if uniform(stream) < _BY_LENGTH:
-        start = _place_at(queues, core, uniform(stream) * finish)
+        start = place_at(queues, core, uniform(stream) * finish)
     stop = start + 1
     if uniform(stream) < _SEVERAL_JOBS:
         stop = min(start + int((first[core + 1] - start + 1.0) ** uniform(stream)), first[core + 1])
 
     run_here = _totals(problem, queues, prices, start, stop, core)
-    time = _time_at(queues, core, start)
+    time = time_at(queues, core, start)
     load_here = _load_beside(problem, queues, core, time + uniform(stream) * run_here[0])
     same_core = uniform(stream) < _SAME_CORE
     uneven = uniform(stream) < _UNEVEN
@@ -113,7 +113,7 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
     for _ in range(int(_PARTNERS ** (0.5 + 0.5 * uniform(stream)))):
         other = core if same_core else below(stream, num_cores)
         low, high = first[other], first[other + 1]
-        other_finish = _time_at(queues, other, high)
+        other_finish = time_at(queues, other, high)
         run_there = _totals(problem, queues, prices, start, stop, other)
         other_start, room = low + below(stream, high - low + 1), run_there[0]
         if other != core:
@@ -122,7 +122,7 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
             elif uniform(stream) < _EVEN_OUT:
                 room += uniform(stream) * (other_finish - finish)
             if uniform(stream) < _SAME_TIME:
-                other_start = min(_place_at(queues, other, time) + below(stream, 2), high)
+                other_start = min(place_at(queues, other, time) + below(stream, 2), high)
         else:
             earlier = other_start <= start
             low, high = (low, start) if earlier else (stop, high)
@@ -150,7 +150,7 @@ def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream
             guess += _OVERRUN * max(max(finish + growth, other_finish + other_growth) - longest, 0.0)
         if guess - _CROWDING * (run_here[0] + partner_there[0]) > least:
             continue  # less crowding could not make up for it
-        moment = _time_at(queues, other, other_start) + uniform(stream) * run_there[0]
+        moment = time_at(queues, other, other_start) + uniform(stream) * run_there[0]
         load_there, usual = _load_beside(problem, queues, other, moment), 1.0 / num_cores
         guess += _CROWDING * (
             _crowding(run_there, load_there, usual)

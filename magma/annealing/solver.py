@@ -3,22 +3,41 @@
 import numpy as np
 
 from m3e_env import Instance, SampleCounter, Solver
-from m3e_env.search.list_scheduling import heuristic_genome
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.search.heft import heft_plan
+from m3e_env.search.list_scheduling import heuristic_genome, priorities_of
+from m3e_env.simulation.event_scorer import EventScorer
+from m3e_env.simulation.scorer import Scorer
+from magma.annealing.genome_walk import anneal_genome
 from magma.annealing.walk import anneal
 
 _TEMPERATURES = 3e-3, 1e-5  # the first and the last, as shares of the best value
 
 
 class Anneal(Solver):
-    """Starts from `lpt`. Each sample puts a random job in a random place, or swaps two."""
+    """Each sample moves a random job, or swaps two. It starts from `lpt` on a group, and else from `heft`."""
 
     name = "anneal"
+    objectives = tuple(OBJECTIVES)
+    supported_features = FEATURES
 
     def warm_up(self) -> None:
-        tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
-        self.search(tiny, SampleCounter(tiny, samples=2), np.random.default_rng(0))
+        _search_one_job("makespan")
+
+    def _warm_up_for(self, scorer: Scorer) -> None:
+        _search_one_job("antt") if isinstance(scorer, EventScorer) else self.warm_up()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        cores, priorities = heuristic_genome(instance, "lpt")
-        counter.score_genomes(cores[None], priorities[None])
-        anneal(counter, rng, _TEMPERATURES)
+        if isinstance(counter.scorer, EventScorer):
+            cores, order = heft_plan(instance)
+            anneal_genome(counter, rng, _TEMPERATURES, (cores, priorities_of(order)))
+        else:
+            cores, priorities = heuristic_genome(instance, "lpt")
+            counter.score_genomes(cores[None], priorities[None])
+            anneal(counter, rng, _TEMPERATURES)
+
+
+def _search_one_job(objective: str) -> None:
+    tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
+    Anneal().search(tiny, SampleCounter(tiny, samples=2, objective=objective), np.random.default_rng(0))

@@ -13,9 +13,7 @@ from m3e_env.simulation.closed_form import Problem, Scratch, score
 from m3e_env.simulation.closed_form_scorer import ClosedFormScorer
 from magma.annealing.guided_moves import guided_move
 from magma.annealing.moves import Queues, blind_move, exchange
-from magma.pacing import chunk_size, improvements_in
-
-_JOBS_A_SECOND = 5e7
+from magma.pacing import CLOSED_FORM_JOBS_A_SECOND, chunk_size, improvements_in, progress_of
 
 
 class Best(NamedTuple):
@@ -44,24 +42,21 @@ def anneal(
     assert isinstance(counter.scorer, ClosedFormScorer)
     problem, scratch = counter.scorer.problem, counter.scorer.scratch
     jobs = counter.instance.num_jobs
-    queues = _best_queues(counter)
+    queues = best_queues(counter)
     stream = new_stream(int(rng.integers(2**63)))
-    chunk = chunk_size(counter, _JOBS_A_SECOND)
+    chunk = chunk_size(counter, CLOSED_FORM_JOBS_A_SECOND)
     best = Best(np.empty(jobs, np.int64), np.empty(jobs), np.empty(chunk))
     guide = np.empty((0, 0)) if prices is None else prices
     hot, cold = temperatures
-    began = counter.fraction_spent
-    while counter.best_value > target and (spent := counter.fraction_spent) < until:
+    for progress in progress_of(counter, until, target):
         moves = min(chunk, counter.remaining)
-        if moves == 0:
-            return
-        temperature = counter.best_value * hot * (cold / hot) ** ((spent - began) / (until - began))
+        temperature = counter.best_value * hot * (cold / hot) ** progress
         _walk(problem, queues, guide, moves, temperature, counter.best_value, best, scratch, stream)
         improvements = improvements_in(best.values[:moves], counter.best_value)
         counter.charge(moves, (best.cores, best.priorities) if improvements else None, improvements)
 
 
-def _best_queues(counter: SampleCounter) -> Queues:
+def best_queues(counter: SampleCounter) -> Queues:
     mapping = counter.best_mapping
     assert mapping is not None
     lists = mapping.queues

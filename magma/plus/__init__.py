@@ -1,1 +1,1 @@
-"""`magma-plus`: strong first mappings, and guided annealing from the best of them."""
+"""`magma-plus`, the strongest search, on groups and on requests."""

@@ -1,163 +1,42 @@
-"""MAGMA+: the heuristics and the lower bound's program give a start, and guided annealing improves it."""
+"""MAGMA+ as a solver."""
 
 import functools
-import math
 
 import numpy as np
 
-from m3e_env import Instance, SampleCounter, Solver, simulate_batch
-from m3e_env.base.arrays import Floats, Ints
-from m3e_env.base.checks import LARGEST_COST, SMALLEST_COST
-from m3e_env.bound.makespan import closed_form
-from m3e_env.bound.phases import relax_by_phase
-from m3e_env.bound.program import Program, merged_program
-from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genome, turn_taking_priorities
+from m3e_env import Instance, SampleCounter, Solver
+from m3e_env.problem.instance import FEATURES
+from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.simulation.event_scorer import EventScorer
+from m3e_env.simulation.scorer import Scorer
 from magma.annealing.solver import Anneal
-from magma.annealing.walk import anneal
-from magma.plus.program_seeds import phased_genome, rounded_cores, whole_program_cores
-
-_PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
-_NEAR = 1.001  # this near, the whole-number program has nothing to add
-_ROUNDINGS, _JOBS_TO_ROUND = 20, 20_000  # of the phases' solution, and the most jobs in all of them
-_PROGRAM_SHARE = 0.5  # of a budget in seconds
-# Roughly what solving and rounding a program takes. The other half of the budget covers a slower machine.
-_STEP_SECONDS, _JOB_SECONDS, _PAIR_SECONDS, _PAIRS_THAT_DOUBLE = 5e-3, 1e-5, 2e-5, 10_000
-_DESCENT_END, _EXPLORING_END = 0.1, 0.65  # shares of the budget that the start leaves
-_COLD, _HOTTEST = 3e-6, 5e-3  # temperatures are shares of the best value
-_EXPLORING, _POLISHING = 1.5e-3, 6e-5  # the first temperatures, at the usual size and budget
-_USUAL_JOBS = _USUAL_MOVES_A_JOB = 100
+from magma.plus.groups.search import search_group
+from magma.plus.requests.search import load_kernels, search_requests
 
 
 class MagmaPlus(Solver):
     """The project's strongest search. It reads the cost tables, and stops early at a proven optimum.
 
-    `details["start"]` says whether it could afford the linear program.
+    On a group, `details["start"]` says whether it could afford the linear program.
     """
 
     name = "magma-plus"
+    objectives = tuple(OBJECTIVES)
+    supported_features = FEATURES
 
     def warm_up(self) -> None:
-        _load_everything()
+        _load_for_groups()
+
+    def _warm_up_for(self, scorer: Scorer) -> None:
+        load_kernels() if isinstance(scorer, EventScorer) else self.warm_up()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        for_makespan = counter.objective == "makespan"
-        bound = closed_form(instance) if for_makespan else 0.0
-        counter.details["start"] = "heuristics"
-        for name in HEURISTICS:
-            cores, priorities = heuristic_genome(instance, name)
-            counter.score_genomes(cores[None], priorities[None])
-            counter.proven_optimal = counter.best_value <= bound * _PROVEN
-            if counter.proven_optimal or counter.exhausted:
-                return
-
-        prices = _start_from_tables(counter)
-        program = merged_program(instance, by_energy=not for_makespan) if _program_seconds(counter) else None
-        if program is not None and _program_seconds(counter, program):
-            counter.details["start"] = "linear program"
-            prices, bound = _start_from_programs(counter, rng, program, bound)
-        if not for_makespan:
-            prices += _start_for_energy(counter, program)
-        _improve(counter, rng, prices, bound * _PROVEN)
-        counter.proven_optimal = counter.best_value <= bound * _PROVEN
-
-
-def _start_from_tables(counter: SampleCounter) -> Floats:
-    """Price each pair at its work plus its traffic, and try `herald` on those prices, which it returns."""
-    instance = counter.instance
-    prices = instance.demand / instance.bytes_per_cycle
-    prices += 1.0 / instance.num_cores
-    prices *= instance.latency
-    priced = Instance(prices.clip(SMALLEST_COST, LARGEST_COST, out=prices), instance.demand, 1.0)
-    cores, priorities = heuristic_genome(priced, "herald")
-    counter.score_genomes(cores[None], priorities[None])
-    return prices
-
-
-def _start_from_programs(
-    counter: SampleCounter, rng: np.random.Generator, program: Program, bound: float
-) -> tuple[Floats, float]:
-    """Try the programs' solutions. Returns each pair's price, and a better bound on the objective."""
-    relaxed = program.relax(_program_seconds(counter))
-    tight = program.tighten(relaxed, lambda: _program_seconds(counter, program))
-    _try_cores(counter, rounded_cores(program, tight.shares))
-    seconds = _program_seconds(counter, program)
-    phases = relax_by_phase(program, seconds) if seconds else None
-    if counter.objective == "makespan":
-        bound = max(bound, tight.bound, phases.bound if phases else 0.0)
-    for _ in range(min(_ROUNDINGS, 1 + _JOBS_TO_ROUND // counter.instance.num_jobs)):
-        if phases and counter.best_value > bound * _PROVEN and _program_seconds(counter, program):
-            cores, priorities = phased_genome(program, phases, rng)
-            counter.score_genomes(cores[None], priorities[None])
-    if counter.objective == "makespan" and counter.best_value > bound * _NEAR:
-        _try_whole_program(counter, program, counter.best_value, bound, np.zeros_like(program.latency))
-    # Where one job decides the bound every price is 0, so speed breaks the tie.
-    return program.for_every_pair(relaxed.prices + 0.1 * program.alone / len(program.core_kind)), bound
-
-
-def _program_seconds(counter: SampleCounter, program: Program | None = None) -> float:
-    """The time that programs may still take, or 0 if that is too little for a step on `program`.
-
-    HiGHS can pass its own time limit many times over, so a step that may not fit is not begun. Without a
-    budget in seconds, no clock limits the programs.
-    """
-    pairs = 0 if program is None else program.latency.size
-    needed = _STEP_SECONDS + _PAIR_SECONDS * pairs * (1.0 + pairs / _PAIRS_THAT_DOUBLE)
-    needed += _JOB_SECONDS * counter.instance.num_jobs
-    left = _PROGRAM_SHARE * (counter.max_seconds or math.inf) - counter.seconds
-    return left if left >= needed and not counter.exhausted else 0.0
-
-
-def _try_cores(counter: SampleCounter, cores: Ints) -> None:
-    """Score a choice of cores, in an order in which the bandwidth-hungry jobs take turns."""
-    if not counter.exhausted:
-        counter.score_genomes(cores[None], turn_taking_priorities(counter.instance, cores)[None])
-
-
-def _try_whole_program(
-    counter: SampleCounter, program: Program, makespan: float, bound: float, energy_prices: Floats
-) -> None:
-    if seconds := _program_seconds(counter, program):
-        cores = whole_program_cores(program, makespan, bound, energy_prices, seconds)
-        if cores is not None:
-            _try_cores(counter, cores)
-
-
-def _start_for_energy(counter: SampleCounter, program: Program | None) -> Floats:
-    """Try mappings that save energy, and return the cycles that each pair's energy is worth."""
-    instance, mapping = counter.instance, counter.best_mapping
-    assert instance.energy is not None and mapping is not None
-    cores, priorities = mapping.to_genome()
-    makespan = float(simulate_batch(instance, cores[None], priorities[None])[0])
-    joules_a_cycle = instance.static_power * instance.to_seconds(1.0)
-    jobs_energy = instance.energy[np.arange(instance.num_jobs), cores].sum()
-    # A product trades its factors at the ratio of their sizes. Energy alone leaves time a tie-break.
-    time_price = 2 * joules_a_cycle if counter.objective == "edp" else joules_a_cycle
-    time_price += jobs_energy / makespan * (1.0 if counter.objective == "edp" else 1e-6)
-    energy_prices: Floats = instance.energy / (time_price or 1.0)
-    if not counter.exhausted:
-        counter.score_genomes(energy_prices.argmin(axis=1)[None], priorities[None])
-    if program is not None:
-        _try_whole_program(counter, program, makespan, 0.0, program.for_every_kind(energy_prices))
-    return energy_prices
-
-
-def _improve(counter: SampleCounter, rng: np.random.Generator, prices: Floats, target: float) -> None:
-    """Descend, explore, and polish the best. The more moves a job the budget holds, the hotter."""
-    run = functools.partial(anneal, counter, rng, prices=prices, target=target)
-    samples, spent = counter.samples, counter.fraction_spent
-    run((_COLD, _COLD), until=spent + _DESCENT_END * (1.0 - spent))
-    # The descent's count also tells how many moves a budget in seconds holds.
-    moves_a_job = (counter.samples - samples) / _DESCENT_END / counter.instance.num_jobs
-    relative_budget = moves_a_job / _USUAL_MOVES_A_JOB
-    size_damping = min(_USUAL_JOBS / counter.instance.num_jobs, 1.0) ** 2  # heat costs a little at every job
-    hot = _COLD + min(_EXPLORING * relative_budget**2, _HOTTEST) * size_damping
-    run((hot, max(_COLD, hot / 30)), until=spent + _EXPLORING_END * (1.0 - spent))
-    run((min(_COLD + _POLISHING * relative_budget**0.7, hot / 5 + _COLD), _COLD))
+        (search_requests if isinstance(counter.scorer, EventScorer) else search_group)(counter, rng)
 
 
 @functools.cache
-def _load_everything() -> None:
+def _load_for_groups() -> None:
     """This search loads the heuristics and SciPy, but meets its bound before it anneals."""
     tiny = Instance.from_tables([[2.0, 3.0], [3.0, 5.0], [5.0, 7.0]], [[0.7, 0.9]] * 3, 1.0)
-    MagmaPlus().search(tiny, SampleCounter(tiny, samples=30), np.random.default_rng(0))
+    search_group(SampleCounter(tiny, samples=30), np.random.default_rng(0))
     Anneal().warm_up()

@@ -11,13 +11,13 @@ from m3e_env import Instance, SampleCounter, simulate_batch
 from m3e_env.base.random_stream import new_stream
 from m3e_env.bound import lower_bound
 from m3e_env.bound import program as bound_program
-from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.problem.objectives import GROUP_OBJECTIVES
 from m3e_env.search.list_scheduling import HEURISTICS, heuristic_genomes
 from m3e_env.simulation.closed_form import problem_of
 from magma.annealing.guided_moves import guided_move
 from magma.annealing.moves import Queues, blind_move, exchange
 from magma.annealing.solver import Anneal
-from magma.plus import program_seeds
+from magma.plus.groups import program_seeds
 from magma.plus.solver import MagmaPlus
 from tests.optimality.brute_force import extreme_instance, optima, tiny_instance
 from tests.reference import random_instance, random_mapping, slow_makespan
@@ -47,7 +47,7 @@ def test_moves_keep_a_valid_mapping_and_can_be_undone(jobs, cores):
         exchange(queues, move)
 
 
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", GROUP_OBJECTIVES)
 @pytest.mark.parametrize("solver", [Anneal(), MagmaPlus()], ids=lambda solver: solver.name)
 def test_comes_near_brute_force_and_claims_no_false_proof(solver, objective):
     ratios = []
@@ -78,7 +78,7 @@ def test_stops_when_told_to(solver):
     assert result.interrupted and 500 < result.samples < 5000
 
 
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", GROUP_OBJECTIVES)
 def test_plus_is_never_worse_than_a_heuristic(objective):
     for seed in range(5):
         instance = random_instance(seed, 40, 4)
@@ -111,7 +111,7 @@ def test_plus_labels_the_cheap_start(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", GROUP_OBJECTIVES)
 def test_plus_survives_extreme_costs(objective):
     for seed in range(15):
         result = MagmaPlus().solve(extreme_instance(seed), 300, objective=objective)

@@ -1,5 +1,6 @@
 """What every registered solver promises."""
 
+import itertools
 import pickle
 import random
 
@@ -8,8 +9,9 @@ import pytest
 
 from agents import make_solver, solver_names
 from m3e_env import InputError, Instance, simulate
+from m3e_env.problem.instance import FEATURES
 from m3e_env.problem.objectives import OBJECTIVES
-from tests.reference import random_instance, slow_makespan
+from tests.reference import random_instance, random_requests, slow_objective
 
 
 @pytest.fixture(params=solver_names())
@@ -17,23 +19,15 @@ def name(request):
     return request.param
 
 
-def slow_value(instance, queues, objective):
-    makespan = slow_makespan(instance, queues)
-    if objective == "makespan":
-        return makespan
-    seconds = makespan / 1e9
-    joules = sum(instance.energy[job, core] for core, queue in enumerate(queues) for job in queue)
-    joules += instance.static_power * seconds
-    return joules if objective == "energy" else joules * seconds
-
-
 def check(result, instance, budget, objective="makespan"):
     queues = result.mapping.queues
     assert len(queues) == instance.num_cores
     assert sorted(job for queue in queues for job in queue) == list(range(instance.num_jobs))
     assert result.makespan == pytest.approx(simulate(instance, result.mapping).makespan, rel=1e-12)
-    assert result.makespan == pytest.approx(slow_makespan(instance, queues), rel=1e-9)
-    assert result.value == pytest.approx(slow_value(instance, queues, objective), rel=1e-9, abs=0)
+    assert result.makespan == pytest.approx(slow_objective(instance, result.mapping, "makespan"), rel=1e-9)
+    assert result.value == pytest.approx(slow_objective(instance, result.mapping, objective), rel=1e-9, abs=0)
+    if instance.allowed is not None:
+        assert all(instance.allowed[queue, core].all() for core, queue in enumerate(queues))
     assert 1 <= result.samples <= budget
     assert not result.interrupted
     samples, seconds, values = np.array(result.history).T
@@ -60,6 +54,32 @@ def test_results_are_valid_and_within_budget(name, objective):
         assert (result.solver, result.objective) == (name, objective)
 
 
+@pytest.mark.parametrize("feature", FEATURES)
+def test_each_feature_is_taken_or_refused_by_name(name, feature):
+    solver, instance = make_solver(name), random_requests(1, jobs=6, cores=3, features=[feature])
+    assert instance.features == (feature,)
+    if feature in solver.supported_features:
+        check(solver.solve(instance, 30), instance, 30)
+    else:
+        with pytest.raises(InputError, match=f"{name} does not support {feature}"):
+            solver.solve(instance, 1)
+
+
+def test_all_the_features_that_it_takes_work_together_for_every_objective(name):
+    solver = make_solver(name)
+    for seed, objective in enumerate(solver.objectives if solver.supported_features else ()):
+        instance = random_requests(seed, 6, 3, solver.supported_features, whole_numbers=seed % 2)
+        check(solver.solve(instance, 30, objective=objective), instance, 30, objective)
+
+
+@pytest.mark.parametrize(
+    "name", ["magma", "std-ga", "random", "de", "cma", "pso", "tbpsa", "anneal", "magma-plus", "heft", "fcfs"]
+)
+def test_the_main_solvers_refuse_nothing(name):
+    solver = make_solver(name)
+    assert (solver.supported_features, solver.objectives) == (FEATURES, tuple(OBJECTIVES))
+
+
 @pytest.mark.parametrize(("jobs", "cores"), [(1, 1), (1, 3), (5, 1), (2, 5)])
 def test_the_smallest_shapes_work(name, jobs, cores):
     solver, instance = make_solver(name), random_instance(2, jobs, cores)
@@ -70,6 +90,16 @@ def test_the_smallest_shapes_work(name, jobs, cores):
 def test_equal_jobs_without_demand_work(name):
     instance = Instance.from_tables(np.ones((6, 2)), np.zeros((6, 2)), 1.0)
     check(make_solver(name).solve(instance, 70), instance, 70)
+
+
+def test_the_seed_decides_the_result_on_requests(name):
+    solver = make_solver(name)
+    if solver.supported_features:
+        instance = random_requests(3, 6, 3, solver.supported_features)
+        first, second = (
+            solver.solve(instance, 30, seed=7, objective=solver.objectives[-1]) for _ in range(2)
+        )
+        assert outcome(first) == outcome(second)
 
 
 def test_the_seed_alone_decides_the_result(name):
@@ -86,9 +116,10 @@ def test_the_seed_alone_decides_the_result(name):
 
 def test_a_budget_in_seconds_ends_the_search_and_nothing_is_left_behind(name, tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
-    instance = random_instance(5, jobs=8, cores=3)
-    for seconds in (1e-9, 0.02):
-        result = make_solver(name).solve(instance, seconds=seconds)
+    solver = make_solver(name)
+    for features, seconds in itertools.product({(), tuple(solver.supported_features)}, (1e-9, 0.02)):
+        instance = random_requests(5, 8, 3, features)
+        result = solver.solve(instance, seconds=seconds)
         check(result, instance, result.samples)
     assert capfd.readouterr().out == ""
     assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,54 @@
+"""What the dispatcher goes by: the instance's tables, a few weights, and some genes for each job."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.records import Record
+
+
+class Tables(NamedTuple):
+    """What never changes during a search. Times are in cycles."""
+
+    alone: Floats  # jobs × cores, like the next two; infinite where forbidden
+    transfer: Floats  # the time of the bytes at the full bandwidth
+    energy_price: Floats  # zeros unless energy counts
+    core_kind: Ints
+    tail: Floats  # one a job, like the rest: the longest path from its start that the objective waits for
+    due: Floats  # when that path should end; infinite unless misses count
+    priced: Floats  # its least cost at the resources' prices
+
+
+class Weights(NamedTuple):
+    """The defaults suit the makespan. All are positive."""
+
+    resource_worth: float = 1.0  # of keeping the chip busy, beside the urgency of the jobs in view
+    work_power: float = 2.0  # that worth grows with the work left over the longest path left
+    least_price: float = 0.05  # added to the cores' prices, in all
+    bandwidth_price: float = 1.0  # a factor on it
+    bandwidth_use: float = 0.5  # for taking up spare bandwidth
+    harm: float = 0.5  # for slowing the running jobs
+    stall: float = 0.5  # for being slowed by them
+    regret: float = 1.0  # for costing more here than on the best core
+    impatience: float = 1.0  # how much a long wait for that core excuses the regret
+    eagerness: float = 0.3  # how much of it is excused anyway
+    blocking: float = 1.0  # for delaying a request that is about to arrive
+    deadline_power: float = 1.0  # urgency grows with the path left over the time left
+    hope: float = 1.0  # a request is given up when its path left, times this, no longer fits
+
+
+class Genes(Record):
+    """One job's."""
+
+    urgency: float  # its logarithm
+    fussiness: float  # a factor on its regret
+    favoured_kind: int  # of core
+    favour: float  # a factor on its cost there
+
+
+class Policy(NamedTuple):
+    weights: Weights
+    core_prices: Floats
+    bandwidth_price: float
+    genes: np.ndarray
