@@ -34,8 +34,17 @@ def kernel(function: Function) -> Function:
     A kernel cannot allocate or return an array. Without reference counting, array views cost nothing in
     inner loops and compilation is about twice as fast.
     """
+    return _compiled(function)
+
+
+def inlined_kernel(function: Function) -> Function:
+    """A kernel whose code goes into each caller, for a hot step that a call would slow."""
+    return _compiled(function, forceinline=True)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
     _kernels.add(function)
-    compiled: Any = numba.jit(nopython=True, **_OPTIONS)(function)
+    compiled: Any = numba.jit(nopython=True, **_OPTIONS, **options)(function)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         compiled._cache = _Cache(function)
     return cast(Function, compiled)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inlined_kernel, kernel
+from m3e_env.base.records import Int32, Record
 from m3e_env.problem.graph import Graph
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.objectives import (
@@ -18,6 +19,8 @@ from m3e_env.problem.objectives import (
     rank_of_misses,
 )
 from m3e_env.simulation.events import IDLE, RUNNING, advance, make_idle, start_job
+from m3e_env.simulation.genomes import SortSpace, new_sort_space, sort_jobs
+from m3e_env.simulation.ready_sets import Words, add_ready, new_ready_sets, take_first
 
 
 class EventProblem(NamedTuple):
@@ -37,6 +40,23 @@ class EventProblem(NamedTuple):
     objective: int
 
 
+class Placed(Record):
+    """A job under one genome. It is one record, so that a large run misses the processor's cache less."""
+
+    latency: float
+    demand: float
+    core: Int32
+    place: Int32  # in the order of priority
+    waiting: Int32
+
+
+class Decoding(NamedTuple):
+    placed: np.ndarray
+    ready: Words
+    levels: Words
+    sorting: SortSpace
+
+
 class EventScratch(NamedTuple):
     """Working memory for one run at a time. Afterwards the first four describe that run."""
 
@@ -46,9 +66,9 @@ class EventScratch(NamedTuple):
     request_end: Floats  # filled in by `value_and_rank`
     waiting: Ints  # for each job, what it still waits for
     behind: Ints  # for each job, the next in its queue
-    ready: Ints  # cores × jobs: a heap of each core's ready jobs
+    decoding: Decoding
     running: np.ndarray  # one a core, like the rest
-    heads: Ints  # the next job of a queue, or the size of a heap
+    heads: Ints  # the next job of its queue
     chosen: Ints  # the cores on which something is about to happen
 
 
@@ -85,7 +105,7 @@ def new_event_scratch(jobs: int, cores: int, requests: int) -> EventScratch:
         request_end=np.empty(requests),
         waiting=np.empty(jobs, np.int64),
         behind=np.empty(jobs, np.int64),
-        ready=np.empty((cores, jobs), np.int64),
+        decoding=Decoding(np.empty(jobs, Placed.dtype), *new_ready_sets(cores, jobs), new_sort_space(jobs)),
         running=np.empty(cores, RUNNING),
         heads=np.empty(cores, np.int64),
         chosen=np.empty(cores, np.int64),
@@ -141,53 +161,51 @@ def run_queues(
 @kernel
 def run_genome(problem: EventProblem, cores: Ints, priorities: Floats, scratch: EventScratch) -> float:
     """The makespan when an idle core starts, of its ready jobs, the lowest in priority and then index."""
-    start, end, started, _, waiting, _, ready, running, sizes, chosen = scratch
-    first, successors, release = (
-        problem.graph.first_successor,
-        problem.graph.successors,
-        problem.graph.release,
-    )
-    gated, jobs = problem.gated, len(cores)
+    start, end, started, _, _, _, decoding, running, _, chosen = scratch
+    placed, ready, levels, sorting = decoding
+    first, successors = problem.graph.first_successor, problem.graph.successors
+    gated, release, jobs = problem.gated, problem.graph.release, len(cores)
     for core in range(len(running)):
         make_idle(running, core)
-        sizes[core] = 0
+    sort_jobs(priorities, sorting)
     for index in range(jobs):
-        waiting[index] = problem.blockers[index]
-        if waiting[index] == 0:
-            _push(ready, sizes, cores, priorities, np.uint64(index))
+        placed[np.uint64(sorting.order[index])].place = index
+    for index in range(jobs):
+        entry, its_core = placed[index], np.uint64(cores[index])
+        entry.latency, entry.demand = problem.latency[index, its_core], problem.demand[index, its_core]
+        entry.core, entry.waiting = its_core, problem.blockers[index] + 1
+        _unblock(placed, ready, levels, np.uint64(index))
     now, begun, done, arrived = 0.0, 0, 0, 0
     next_arrival = release[gated[0]] if len(gated) else np.inf
     while done < jobs:
-        count = 0
         for core in range(len(running)):
-            chosen[np.uint64(count)] = core
-            count += (running[core].job == IDLE) & (sizes[core] > 0)
-        for index in range(count):
-            its_core = np.uint64(chosen[index])
-            job = _pop(ready, sizes, its_core, priorities)
-            latency, demand = problem.latency[job, its_core], problem.demand[job, its_core]
-            start_job(running, chosen[index], int(np.int64(job)), latency, demand, now)
-            start[job], started[np.uint64(begun + index)] = now, job
-        begun += count
+            if (running[core].job == IDLE) & (ready[core, 0] != 0):
+                job = sorting.order[take_first(ready, levels, np.uint64(core))]
+                entry = placed[np.uint64(job)]
+                start_job(running, core, job, entry.latency, entry.demand, now)
+                start[np.uint64(job)], started[np.uint64(begun)] = now, job
+                begun += 1
         now, count = advance(running, now, next_arrival, problem.bandwidth, problem.fair, chosen)
         for index in range(count):
             job = np.uint64(running[np.uint64(chosen[index])].job)
             make_idle(running, chosen[index])
             end[job] = now
             for edge in range(np.uint64(first[job]), np.uint64(first[job + np.uint64(1)])):
-                successor = np.uint64(successors[edge])
-                waiting[successor] -= 1
-                if waiting[successor] == 0:
-                    _push(ready, sizes, cores, priorities, successor)
+                _unblock(placed, ready, levels, np.uint64(successors[edge]))
         done += count
         while next_arrival <= now:
-            job = np.uint64(gated[arrived])
-            waiting[job] -= 1
-            if waiting[job] == 0:
-                _push(ready, sizes, cores, priorities, job)
+            _unblock(placed, ready, levels, np.uint64(gated[arrived]))
             arrived += 1
             next_arrival = release[gated[arrived]] if arrived < len(gated) else np.inf
     return now
+
+
+@inlined_kernel
+def _unblock(placed: np.ndarray, ready: Words, levels: Words, job: np.uint64) -> None:
+    entry = placed[job]
+    entry.waiting -= 1
+    if entry.waiting == 0:
+        add_ready(ready, levels, np.uint64(entry.core), np.uint64(entry.place))
 
 
 @kernel
@@ -211,41 +229,3 @@ def value_and_rank(
         energy += problem.energy[job, cores[job]]
     value = objective_value(problem.objective, makespan, energy, problem.static_power, problem.cycle_seconds)
     return value, value
-
-
-@kernel
-def _runs_first(priorities: Floats, job: np.uint64, other: np.uint64) -> bool:
-    return (priorities[job] < priorities[other]) | ((priorities[job] == priorities[other]) & (job < other))
-
-
-@kernel
-def _push(heaps: Ints, sizes: Ints, cores: Ints, priorities: Floats, job: np.uint64) -> None:
-    core = np.uint64(cores[job])
-    place = sizes[core]
-    sizes[core] += 1
-    while place > 0:
-        parent = heaps[core, np.uint64((place - 1) >> 1)]
-        if not _runs_first(priorities, job, np.uint64(parent)):
-            break
-        heaps[core, np.uint64(place)] = parent
-        place = (place - 1) >> 1
-    heaps[core, np.uint64(place)] = job
-
-
-@kernel
-def _pop(heaps: Ints, sizes: Ints, core: np.uint64, priorities: Floats) -> np.uint64:
-    top = np.uint64(heaps[core, 0])
-    size = sizes[core] = sizes[core] - 1
-    last, place = np.uint64(heaps[core, np.uint64(size)]), 0
-    while 2 * place + 1 < size:
-        child = 2 * place + 1
-        # The slot past the end still holds `last`, so a lone child needs no test of its own.
-        child += _runs_first(
-            priorities, np.uint64(heaps[core, np.uint64(child + 1)]), np.uint64(heaps[core, np.uint64(child)])
-        )
-        if not _runs_first(priorities, np.uint64(heaps[core, np.uint64(child)]), last):
-            break
-        heaps[core, np.uint64(place)] = heaps[core, np.uint64(child)]
-        place = child
-    heaps[core, np.uint64(place)] = last
-    return top

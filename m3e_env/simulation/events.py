@@ -6,9 +6,10 @@ number, so an episode and a simulation of its mapping round alike.
 """
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from m3e_env.base.arrays import Ints
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inlined_kernel, kernel
 from m3e_env.base.records import Record
 
 IDLE = -1
@@ -41,7 +42,7 @@ def make_idle(running: np.ndarray, core: int) -> None:
     start_job(running, core, IDLE, np.inf, 0.0, 0.0)
 
 
-@kernel
+@inlined_kernel
 def advance(
     running: np.ndarray, now: float, until: float, bandwidth: float, fair: bool, ended: Ints
 ) -> tuple[float, int]:
@@ -50,6 +51,15 @@ def advance(
     Returns the new time, and how many cores' jobs end then. Those cores are put in `ended`, and the caller
     makes each idle. The time is infinite if nothing runs and `until` is.
     """
+    if len(running) == 4:  # the usual chip, whose loops unroll once the compiler knows their length
+        return _advance(running[:4], now, until, bandwidth, fair, ended)
+    return _advance(running, now, until, bandwidth, fair, ended)
+
+
+@inlined_kernel
+def _advance(
+    running: np.ndarray, now: float, until: float, bandwidth: float, fair: bool, ended: Ints
+) -> tuple[float, int]:
     level, load = 1.0, 0.0
     if fair:
         level = fair_level(running, bandwidth)
@@ -59,18 +69,21 @@ def advance(
     for core in range(len(running)):
         slot = running[core]
         pace = max(slot.demand / level if fair else load, 1.0)
-        left = slot.left - (now - slot.since) / slot.pace
-        changed = pace != slot.pace
-        slot.left = left if changed else slot.left
-        slot.since = now if changed else slot.since
-        slot.pace = pace
+        changed = 1.0 * (pace != slot.pace)  # a branch would be slower
+        slot.left -= changed * ((now - slot.since) / slot.pace)
+        slot.since, slot.pace = max(slot.since, changed * now), pace
         slot.finish = slot.since + slot.left * pace
         first = min(first, slot.finish)
     instant = min(first, until) * SAME_INSTANT
     count = 0
-    for core in range(len(running)):
-        ended[np.uint64(count)] = core
-        count += running[core].finish <= instant
+    for block in range(0, len(running), 64):  # through a mask, as a branch or a store for each core is slower
+        ending = np.uint64(0)
+        for core in range(block, min(block + 64, len(running))):
+            ending |= np.uint64(running[core].finish <= instant) << np.uint64(core - block)
+        while ending:
+            ended[np.uint64(count)] = block + np.int64(trailing_zeros(ending))
+            count += 1
+            ending &= ending - np.uint64(1)
     return until if until <= instant else first, count if first < np.inf else 0
 
 
@@ -82,7 +95,7 @@ def total_demand(running: np.ndarray) -> float:
     return total
 
 
-@kernel
+@inlined_kernel
 def fair_level(running: np.ndarray, bandwidth: float) -> float:
     """The most that max-min sharing grants a job. Where there is enough for all, no demand is above it.
 
@@ -96,7 +109,7 @@ def fair_level(running: np.ndarray, bandwidth: float) -> float:
         a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
         least, b, c = min(a, c), max(a, c), min(b, d)
         rest = bandwidth - least
-        return max(max(bandwidth * 0.25, rest / 3.0), max((rest - min(b, c)) * 0.5, rest - (b + c)))
+        return max(max(bandwidth * 0.25, rest * (1 / 3)), max((rest - min(b, c)) * 0.5, rest - (b + c)))
     level = bandwidth / cores
     while True:
         rest, hungry = bandwidth, 0

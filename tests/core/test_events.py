@@ -81,7 +81,7 @@ def test_queues_with_holds_match_the_plain_loop(sharing, whole_numbers):
 @pytest.mark.parametrize("whole_numbers", [False, True])
 def test_genomes_match_the_plain_loop(sharing, whole_numbers):
     for seed in range(100):
-        features = FEATURES if seed % 4 else ("requests",)  # with no edges, the heaps grow large
+        features = FEATURES if seed % 4 else ("requests",)  # with no edges, many jobs are ready at once
         instance = random_requests(seed, 1 + seed % 50, 1 + seed % 7, features, whole_numbers)
         instance = dataclasses.replace(instance, sharing=sharing)
         cores, priorities = random_genome(seed, instance)
@@ -120,6 +120,13 @@ def test_no_rule_is_ever_broken(instance, seed):
     work = np.diff(schedule.times) @ schedule.speed
     assert work == pytest.approx(np.bincount(schedule.core, instance.latency[jobs, schedule.core], len(work)))
     assert schedule.value("antt") >= 1
+
+
+@pytest.mark.parametrize("jobs", [64, 65, 4096, 4097])
+def test_large_groups_decode_in_order_of_priority(jobs):
+    group = random_instance(0, jobs, 3)
+    genome = random_genome(0, group)
+    assert EventScorer(group, "makespan").decode(*genome) == Mapping.from_genome(*genome, 3)
 
 
 def test_queues_that_wait_on_each_other_name_the_circle():
