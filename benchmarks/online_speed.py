@@ -15,23 +15,21 @@ from m3e_env import Scenario, Tenant
 
 ONLINE = "m3e_env:M3EOnline-v0"
 CHIP = {"platform": "S2", "bandwidth": 16}
-STEPS = 20_000
 
 
-def legal_actions(env, seed=0, limit=STEPS):
-    """One episode's uniformly random legal pairs. Most unmasked actions would only wait, which costs less."""
+def legal_actions(env, seed=0):
+    """One episode's uniformly random legal pairs."""
     rng, actions = np.random.default_rng(0), []
     env.reset(seed=seed)
-    while len(actions) < limit:
+    while True:
         actions.append(int(rng.choice(np.flatnonzero(env.unwrapped.action_masks()[:-1]))))
         if env.step(actions[-1])[2]:
-            break
-    return actions
+            return actions
 
 
 def single_episodes(env, episodes):
     """Whole episodes of legal pairs, with the resets that draw them."""
-    recorded = [legal_actions(env, seed, limit=sys.maxsize) for seed in range(episodes)]
+    recorded = [legal_actions(env, seed) for seed in range(episodes)]
 
     def work():
         for seed, actions in enumerate(recorded):
@@ -43,7 +41,11 @@ def single_episodes(env, episodes):
 
 
 def batched_steps(scenario, legal, steps=2500, num_envs=256):
-    """A reset of all, and then steps that outlast an episode."""
+    """A reset of all, and then about an episode's steps: random `legal` pairs, or any actions.
+
+    Most actions are masked and wait, so without the mask the slots fill up and the cores stay idle. That
+    is the most pairs to describe.
+    """
     envs = gymnasium.make_vec(ONLINE, num_envs, autoreset_mode="SameStep", scenario=scenario, **CHIP)
     rng, recorded = np.random.default_rng(0), []
     envs.reset(seed=0)
@@ -79,10 +81,10 @@ def backlog(instance, actions):
 
 
 def lengths(cart_pole):
-    for name, jobs, rate in (("1,000", 1000, 100), ("100,000", 100_000, 100), ("20,000", 20_000, 20_000)):
+    for name, jobs, rate in (("1,000", 1000, 800), ("100,000", 100_000, 800), ("20,000", 20_000, 20_000)):
         instance = stream(jobs, rate)
         env = gymnasium.make(ONLINE, instance=instance)
-        waiting = backlog(instance, legal_actions(env, limit=sys.maxsize))
+        waiting = backlog(instance, legal_actions(env))
         show(f"single, {name} jobs, {waiting:.1f} live requests", single_episodes(env, 1), cart_pole)
 
 

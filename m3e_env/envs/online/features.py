@@ -30,6 +30,7 @@ FEATURES = (
     *("running_load", "idle_cores", "strain", "backlog", "to_come", "offered_load", "quiet"),
 )
 WIDTH = len(FEATURES)
+_FIRST_OF_JOB, _FIRST_OF_CHIP = FEATURES.index("on_time"), FEATURES.index("running_load")
 
 
 class _Scene(NamedTuple):
@@ -62,8 +63,9 @@ def describe_pairs(view: View, observation: np.ndarray) -> None:
     view.episode.strain = 0.0
     if view.episode.offered:
         scene, stride = _survey(view), len(view.idle) * WIDTH
+        of_chip = _describe_chip(view, scene)
         for slot in range(view.episode.offered):
-            _describe_job(view, scene, view.offer[slot], observation[slot * stride :])
+            _describe_job(view, scene, of_chip, view.offer[slot], observation[slot * stride :])
 
 
 @inner
@@ -105,7 +107,26 @@ def _survey(view: View) -> _Scene:
 
 
 @inner
-def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> None:
+def _describe_chip(view: View, scene: _Scene) -> tuple[np.float32, ...]:
+    episode = view.episode
+    per_length = (episode.requests - episode.to_come) / episode.seen_length
+    per_capacity, per_bandwidth = 1.0 / scene.capacity, 1.0 / view.setup.bandwidth
+    stream = (episode.now - episode.first_seen) * per_length + 4.0  # in mean lengths, and never short
+    return (
+        np.float32(2.0 * scene.demand * per_bandwidth),
+        np.float32(4.0 * (episode.idle - 1) / episode.cores),
+        np.float32(4.0 * scene.strain * per_capacity),
+        np.float32((episode.live - episode.on_time) / episode.cores),
+        np.float32(episode.to_come > 0),
+        np.float32(2.0 * episode.seen_work * per_length * per_capacity / stream),
+        np.float32((episode.now - episode.last_seen) * per_length),
+    )
+
+
+@inner
+def _describe_job(
+    view: View, scene: _Scene, of_chip: tuple[np.float32, ...], job: int, features: np.ndarray
+) -> None:
     episode, bandwidth = view.episode, view.setup.bandwidth
     row: Row = view.rows[job]
     terms: Terms = view.terms[row.request]
@@ -114,11 +135,11 @@ def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> 
     due_in = max(terms.deadline - episode.now, row.tail) if on_time else np.inf
     slack, path, per_best = due_in - row.tail, row.tail, 1.0 / row.best
     work_ahead, transfer_ahead = request.work, request.transfer
-    for place in range(episode.rivals):
+    if request.rival < episode.rivals and view.rivals[request.rival].request == row.request:
+        path = max(path, view.rivals[request.rival].path)
+    for place in range(episode.rivals if on_time else 0):
         rival: Rival = view.rivals[place]
-        if rival.request == row.request:
-            path = max(path, rival.path)
-        elif rival.due_in < due_in < np.inf:
+        if rival.due_in < due_in and rival.request != row.request:
             work_ahead += view.requests[rival.request].work
             transfer_ahead += view.requests[rival.request].transfer
     first_finish = np.inf
@@ -128,6 +149,20 @@ def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> 
     seen = episode.requests - episode.to_come
     per_length, per_horizon = seen / episode.seen_length, 1.0 / (due_in if on_time else path)
     per_capacity, per_bandwidth = 1.0 / scene.capacity, 1.0 / bandwidth
+    of_job = (  # the compiler would work these out again for each core
+        np.float32(on_time),
+        np.float32(request.hopeless),
+        np.float32(0.0 if not on_time else row.tail / (slack + 0.03125 * row.tail) * 2.0),
+        np.float32(_against(scene.next_end, slack) if scene.next_end < np.inf else 0.0),
+        np.float32(max(due_in / scene.least_due - 1.0, 0.0) if on_time else 0.0),
+        np.float32(2.0 * path * per_length),
+        np.float32(max(path / scene.least_path - 1.0, 0.0)),
+        np.float32(terms.weight * seen / episode.seen_weight),
+        np.float32((path - row.tail) * per_best),
+        np.float32((episode.now - terms.arrival) / terms.length),
+        np.float32(4.0 * work_ahead * per_horizon * per_capacity),
+        np.float32(4.0 * transfer_ahead * per_horizon),
+    )
 
     for index in view.idle[: episode.idle]:
         pair: Pair = view.pairs[job, index]
@@ -138,7 +173,7 @@ def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> 
         if scene.demand + pair.demand > bandwidth:
             sharing = sharing_with(view.running, bandwidth, view.setup.fair, index, pair.demand)
             time = pair.forecast * pace_under(sharing, pair.demand)
-            drag = drag_on_rivals(view, scene.sharing, sharing)
+            drag = drag_on_rivals(view, scene.sharing, sharing) if episode.idle < episode.cores else 0.0
         load = pair.demand * per_bandwidth
         out = features[index * WIDTH : (index + 1) * WIDTH]
         out[0] = 1.0
@@ -154,27 +189,13 @@ def _describe_job(view: View, scene: _Scene, job: int, features: np.ndarray) -> 
         out[10] = 16.0 * time * episode.seen_haste / seen
         out[11] = 3.0 * core.worth / scene.top_worth
         out[12] = 4.0 * (core.wanted_else if core.wanted_by == row.request else core.wanted)
-        out[13] = on_time
-        out[14] = request.hopeless
-        out[15] = 0.0 if not on_time else row.tail / (slack + 0.03125 * row.tail) * 2.0
-        out[16] = _against(scene.next_end, slack) if scene.next_end < np.inf else 0.0
-        out[17] = max(due_in / scene.least_due - 1.0, 0.0) if on_time else 0.0
-        out[18] = 2.0 * path * per_length
-        out[19] = max(path / scene.least_path - 1.0, 0.0)
-        out[20] = terms.weight * seen / episode.seen_weight
-        out[21] = (path - row.tail) * per_best
-        out[22] = (episode.now - terms.arrival) / terms.length
-        out[23] = 4.0 * work_ahead * per_horizon * per_capacity
-        out[24] = 4.0 * transfer_ahead * per_horizon
-        out[25] = 2.0 * scene.demand * per_bandwidth
-        out[26] = 4.0 * (episode.idle - 1) / episode.cores
-        out[27] = 4.0 * scene.strain * per_capacity
-        out[28] = (episode.live - episode.on_time) / episode.cores
-        out[29] = episode.to_come > 0
-        stream = (episode.now - episode.first_seen) * per_length + 4.0  # in mean lengths, and never short
-        out[30] = 2.0 * episode.seen_work * per_length * per_capacity / stream
-        out[31] = (episode.now - episode.last_seen) * per_length
-        compress(out)
+        for place in range(len(of_job)):
+            out[_FIRST_OF_JOB + place] = of_job[place]
+        for place in range(len(of_chip)):
+            out[_FIRST_OF_CHIP + place] = of_chip[place]
+    for index in view.idle[: episode.idle]:  # afterwards, since reading what was just written stalls the CPU
+        if view.pairs[job, index].time < np.inf:
+            compress(features[index * WIDTH : (index + 1) * WIDTH])
 
 
 @inner
