@@ -55,7 +55,7 @@ def score(
         group_size=group_size,
         costs=costs,
         allow_missing_costs=allow_missing_costs or None,
-    ).one_case(seed)
+    ).one_case(seed, with_traffic=True)
     queues = Mapping.load(mapping, case.instance)
     with errors_at(mapping):
         schedule = simulate(case.instance, queues)

@@ -58,7 +58,7 @@ class Selection:
             ]
         return dataclasses.replace(chosen, cases=cases, objective=chosen.objective or self._objective(cases))
 
-    def one_case(self, seed: int) -> Case:
+    def one_case(self, seed: int, *, with_traffic: bool = False) -> Case:
         """For the commands that take a single instance: the one that `seed` draws."""
         self._check()
         chip = resolve_platform((self.platform or [_PLATFORM])[0], next(iter(self._bandwidths() or ()), None))
@@ -82,7 +82,7 @@ class Selection:
         )
         instance = build(cost_model=self.cost_model)
         case = Case(instance.name, instance, labels={"workload": "+".join(names)})
-        if _needs_second_opinion(case):
+        if with_traffic and _needs_second_opinion(case):
             return dataclasses.replace(case, under_traffic=build(cost_model="traffic"))
         return case
 

@@ -157,5 +157,6 @@ def _chip_styles(comparison: Comparison) -> dict[str, Style]:
     styles = method_styles(comparison.chips)
     for chip, designs in comparison.chips.items():
         names = dict.fromkeys(name for design in designs for name in design.scheduler.split(", "))
-        styles[chip] = styles[chip]._replace(note=plain(f"({', '.join(names)})", 24))
+        note = ", ".join(names) + "; clairvoyant" * all(design.clairvoyant for design in designs)
+        styles[chip] = styles[chip]._replace(note=plain(f"({note})", 24))
     return styles
