@@ -12,8 +12,9 @@ from m3e_env.base.errors import notify
 from m3e_env.files.storage import PathLike
 from m3e_env.search.solver import DEFAULT_SAMPLES
 
-_JOBS_A_SEARCH = 20_000_000  # samples × jobs: a few seconds
+_JOBS_A_SEARCH = 5_000_000  # samples × jobs: a few seconds
 _FEWEST_SAMPLES = 200  # a search with fewer would not beat the rules that it starts from
+_MOST_JOBS_FOR_ALL = 100_000  # beyond it, each further method adds seconds, and hundreds of megabytes
 _BYTES_A_PAIR = 7 * 8  # the tables of latency, its forecast, demand, and energy with its three parts
 
 
@@ -58,7 +59,7 @@ def scenario_cases(
 def default_methods(cases: Sequence[Case]) -> tuple[list[str], int]:
     """The solvers and the samples for cases with requests: fewer, the more jobs there are."""
     rules = ["online-fcfs", "edf" if any(case.has_deadlines for case in cases) else "srpt"]
-    samples = min(DEFAULT_SAMPLES, _JOBS_A_SEARCH // max(case.instance.num_jobs for case in cases))
-    if samples < _FEWEST_SAMPLES:
-        return rules, _FEWEST_SAMPLES
-    return [*rules, "tuned-rule", "online-policy", "magma-plus"], samples
+    jobs = max(case.instance.num_jobs for case in cases)
+    samples = min(DEFAULT_SAMPLES, _JOBS_A_SEARCH // jobs)
+    online = rules if jobs > _MOST_JOBS_FOR_ALL else [*rules, "tuned-rule", "online-policy"]
+    return (online, _FEWEST_SAMPLES) if samples < _FEWEST_SAMPLES else ([*online, "magma-plus"], samples)

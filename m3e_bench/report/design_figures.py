@@ -24,6 +24,7 @@ from m3e_bench.report.style import (
 
 MOST_TENANTS = 6
 _MOST_TICKS, _MOST_FRONTS = 5, 6
+_MARGIN = 1.25  # at each end of the axis of bandwidths
 _DASHES = ("-", "--", "-.", ":")
 
 
@@ -35,7 +36,7 @@ def bandwidth_figure(comparison: Comparison) -> Figure:
     bandwidths = sorted({float(f"{design.bandwidth:g}") for design in comparison.designs})
     ticks = bandwidths[:: math.ceil(len(bandwidths) / _MOST_TICKS)]
     for axes in figure.axes:
-        axes.set(xscale="log", xlim=(bandwidths[0] / 1.25, bandwidths[-1] * 1.25))
+        axes.set(xscale="log", xlim=(bandwidths[0] / _MARGIN, bandwidths[-1] * _MARGIN))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.xaxis.set_minor_locator(NullLocator())
         if axes.get_subplotspec().is_last_row():  # type: ignore[union-attr]
@@ -63,8 +64,8 @@ def pareto_figure(comparison: Comparison, time_title: str) -> Figure:
             point = design.seconds, design.energy or 0.0
             axes.plot(*point, marker, color=colour, markerfacecolor=fill, markersize=5)
             if not one_bandwidth:
-                above: dict[str, Any] = {"xytext": (0, 5), "textcoords": "offset points", "ha": "center"}
-                axes.annotate(f"{design.bandwidth:g}", point, fontsize=SMALL - 1, **above)
+                below: dict[str, Any] = {"xytext": (0, -10), "textcoords": "offset points", "ha": "center"}
+                axes.annotate(f"{design.bandwidth:g}", point, fontsize=SMALL - 1, **below)
         axes.set_ylabel("Energy")
         title = f"{contest[0].bandwidth:g} GB/s" if one_bandwidth else "Each point's label is its GB/s"
         axes.set_title(title, fontsize=SMALL, loc="left", pad=3)
@@ -140,8 +141,11 @@ def _group_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figure
 def _draw_curves(
     axes: Axes, comparison: Comparison, styles: Mapping[str, Style], read: Callable[[Design], float]
 ) -> None:
-    for chip, designs in comparison.chips.items():
-        bandwidths = [design.bandwidth for design in designs]
+    chips = comparison.chips
+    one_bandwidth = len({f"{design.bandwidth:g}" for design in comparison.designs}) == 1
+    for place, (chip, designs) in enumerate(chips.items()):
+        aside = _MARGIN ** ((2 * place + 1) / len(chips) - 1) if one_bandwidth else 1.0  # side by side
+        bandwidths = [aside * design.bandwidth for design in designs]
         axes.plot(bandwidths, list(map(read, designs)), clip_on=False, **_look(styles, chip))
 
 

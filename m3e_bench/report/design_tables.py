@@ -143,13 +143,17 @@ def _caption(grid: Grid, comparisons: Sequence[Comparison], models: Sequence[str
         same, order = "arrivals", "mean latency"
     else:
         same, order = "arrivals and deadlines", "misses and then mean latency"
-    among = (
-        "within each bandwidth" if any(each.swept for each in comparisons) else "each at its own bandwidth"
-    )
+    ranked = f", ranked by {order}"
+    if all(len(contest) == 1 for each in comparisons for contest in each.contests):
+        ranked = ""
+    elif any(each.swept for each in comparisons):
+        ranked += ", within each bandwidth"
+    elif len({f"{design.bandwidth:g}" for each in comparisons for design in each.designs}) > 1:
+        ranked += ", each at its own bandwidth"
     counts = {design.instances for each in comparisons for design in each.designs}
     basis = counted(max(counts), "instance") if len(counts) == 1 else "Means over each workload's instances"
     costs = " and ".join(models)
-    return f"Designs for {subject}, on the same {same}, ranked by {order}, {among}. {basis}, {costs} costs."
+    return f"Designs for {subject}, on the same {same}{ranked}. {basis}, {costs} costs."
 
 
 def _scheduler(design: Design) -> str:

@@ -192,7 +192,7 @@ def _gap_axis(axes: Axes, grid: Grid) -> None:
     low = min(shared.dataLim.y0 for shared in _sharing_y(axes))
     high = max(shared.dataLim.y1 for shared in _sharing_y(axes))
     if 0 <= high - low < 0.1:  # or rounding noise would fill the panel
-        axes.set_ylim(low - 0.05, high + 0.05)
+        axes.set_ylim(low - 0.005, high + 0.1)
     if grid.run.goal.compared_by == "points" or not 5 * max(low, 1.0) < high < math.inf:
         return
     axes.set_yscale("symlog", linthresh=1.0, linscale=0.5)

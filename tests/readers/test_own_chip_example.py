@@ -3,7 +3,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -12,19 +11,26 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "own_chip"
 PROGRAMS = {"python": [sys.executable], "m3e": [sys.executable, "-m", "m3e_bench"]}
 
 
-def test_the_commands_in_its_readme_map_three_models_onto_the_chip(tmp_path, monkeypatch):
+def test_the_commands_in_its_readme_give_the_table_and_the_reading_there(tmp_path, monkeypatch):
     pytest.importorskip("onnx")
     monkeypatch.setenv("PYTHONPATH", str(EXAMPLE.parents[1]))
-    for name in ("chip.toml", "make_models.py"):
-        shutil.copy(EXAMPLE / name, tmp_path)
-    commands = (EXAMPLE / "README.md").read_text().split("```sh\n")[1].split("```")[0]
+    for path in (*EXAMPLE.glob("*.toml"), EXAMPLE / "make_models.py"):
+        shutil.copy(path, tmp_path)
+    readme = (EXAMPLE / "README.md").read_text(encoding="utf-8")
+    commands, table = (readme.split(f"```{kind}\n")[1].split("```")[0] for kind in ("sh", "text"))
     for program, *arguments in map(shlex.split, commands.splitlines()):
-        subprocess.run([*PROGRAMS[program], *arguments], cwd=tmp_path, check=True)
+        text = subprocess.check_output([*PROGRAMS[program], *arguments], cwd=tmp_path, text=True)
+    assert table in text
 
-    with (tmp_path / "runs" / "own_chip" / "jobs.csv").open() as stream:
-        jobs = list(csv.DictReader(stream))
-    assert Counter(job["tenant"] for job in jobs) == {"segmenter": 5, "ranker": 3, "resnet50": 54}
-    assert {job["core_name"] for job in jobs} == {"0: matrix", "1: matrix", "2: image"}
-    assert {job["cost_model"] for job in jobs} == {"traffic"}
-    ranker_macs = sum(float(job["macs"]) for job in jobs if job["tenant"] == "ranker")
-    assert ranker_macs == 64 * 2048 * (512 + 2048 + 16)
+    def read(name):
+        with (tmp_path / "runs" / "own_chip" / name).open(encoding="utf-8") as stream:
+            return list(csv.DictReader(stream))
+
+    assert [
+        (chip["pes"], float(chip["buffer_kb"]), chip["on_time_gbps"]) for chip in read("tables/chips.csv")
+    ] == [("2304", 1152, least) for least in ("12.8", "6.4", "")]
+    jobs = read("jobs.csv")
+    first_ranker = next(job["request"] for job in jobs if job["tenant"] == "ranker")
+    assert sum(float(job["macs"]) for job in jobs if job["request"] == first_ranker) == 64 * 2048 * (
+        512 + 2048 + 16
+    )
