@@ -17,7 +17,6 @@ from m3e_env.problem.instance import Instance, checked_instance
 from m3e_env.problem.mapping import Mapping
 
 NO_SEED = -1  # `instance_seed` for an instance that was handed in
-RENDER_METADATA = {"render_modes": ["rgb_array", "ansi"], "render_fps": 10}
 
 
 class Snapshot(NamedTuple):
@@ -167,18 +166,6 @@ def checked_options(options: object) -> dict[str, Any]:
     if not isinstance(options, dict | None):
         raise InputError(f"options is a dict, such as {{'instance': instance}}, not {type(options).__name__}")
     return {key: value for key, value in (options or {}).items() if key != "minari_autoseed"}
-
-
-def checked_render_mode(mode: str | None) -> str | None:
-    if mode not in (None, "rgb_array", "ansi"):
-        raise unknown_name("render_mode", mode, ["rgb_array", "ansi"])
-    return mode
-
-
-def checked_plain_info(plain_info: object) -> bool:
-    if not isinstance(plain_info, bool | np.bool_):
-        raise InputError(f"plain_info must be True or False, not {plain_info!r:.80}")
-    return bool(plain_info)
 
 
 def row_of(observations: Any, index: int) -> Any:

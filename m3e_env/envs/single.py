@@ -1,8 +1,7 @@
 """One episode at a time, as a Gymnasium environment."""
 
 import operator
-from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -11,26 +10,21 @@ from numpy.typing import NDArray
 from m3e_env.base.arrays import Ints
 from m3e_env.base.errors import InputError
 from m3e_env.envs.batch import (
-    RENDER_METADATA,
-    Batch,
     Snapshot,
-    checked_plain_info,
-    checked_render_mode,
     checked_seed,
     row_of,
 )
+from m3e_env.envs.skin import RENDER_METADATA, Skin
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 
 _ONLY = np.zeros(1, np.int64)
 
 
-class EpisodeEnv(gymnasium.Env[Any, Any]):
+class EpisodeEnv(Skin, gymnasium.Env[Any, Any]):
     """What `M3E-v0` and `M3EOnline-v0` share. Arguments come as keywords or, from RLlib, in one dict."""
 
     metadata = RENDER_METADATA
-    feature_names: ClassVar[tuple[str, ...]]
-    _make_batch: ClassVar[Callable[..., Batch]]
 
     def __init__(self, config: dict[str, Any] | None = None, **arguments: Any) -> None:
         if not isinstance(config, dict | None):
@@ -38,29 +32,13 @@ class EpisodeEnv(gymnasium.Env[Any, Any]):
                 f"the one positional argument is a dict; name any other, as in workload={config!r:.80} "
                 "or scenario=..."
             )
-        arguments = {**(config or {}), **arguments}
-        self.render_mode = checked_render_mode(arguments.pop("render_mode", None))
-        self.plain_info = checked_plain_info(arguments.pop("plain_info", False))
-        self._batch = type(self)._make_batch(1, **arguments)
-        self._episodes, layout = self._batch.episodes, self._batch.layout
+        self._open(1, **{**(config or {}), **arguments})
+        layout = self._batch.layout
         self.observation_space, self.action_space = layout.observation_space(), layout.action_space()
-        self.observation_shape = layout.shape  # of the features: (slots, cores, features)
-        self.window, self.max_jobs, self.max_cores = layout.window, layout.max_jobs, layout.max_cores
-        self.objective = self._episodes.objective
         self._raw = layout.raw
         self._action = np.zeros(1, np.int64)
         self._running = False
         self._info: dict[str, Any] = {}
-
-    @property
-    def np_random(self) -> np.random.Generator:
-        """Setting it decides the instances of the unseeded resets that follow."""
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, value: np.random.Generator) -> None:
-        self._batch.follow(value)
-        self._np_random, self._np_random_seed = value, -1
 
     @property
     def instance(self) -> Instance:

@@ -1,7 +1,7 @@
 """Many episodes in one compiled step, as the Gymnasium vector environment that `make_vec` returns."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, cast
+from collections.abc import Sequence
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -13,22 +13,19 @@ from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import check_memory, whole_number
 from m3e_env.base.errors import InputError, unknown_name
 from m3e_env.envs.batch import (
-    RENDER_METADATA,
-    Batch,
     Snapshot,
     checked_options,
-    checked_plain_info,
-    checked_render_mode,
     checked_seed,
 )
 from m3e_env.envs.episodes import Observations
 from m3e_env.envs.infos import Info, Infos
+from m3e_env.envs.skin import RENDER_METADATA, Skin
 from m3e_env.envs.threads import Threads
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 
 
-class EpisodeVectorEnv(VectorEnv):
+class EpisodeVectorEnv(Skin, VectorEnv):
     """What both batched environments share. They behave as a `SyncVectorEnv` of single ones would.
 
     Args:
@@ -40,9 +37,6 @@ class EpisodeVectorEnv(VectorEnv):
         max_episode_steps: The steps after which an episode is truncated, as by `TimeLimit`.
         **arguments: Those of the single environment.
     """
-
-    feature_names: ClassVar[tuple[str, ...]]
-    _make_batch: ClassVar[Callable[..., Batch]]
 
     def __init__(
         self,
@@ -60,12 +54,10 @@ class EpisodeVectorEnv(VectorEnv):
         self.num_envs = whole_number("num_envs", num_envs)
         self.autoreset_mode = _autoreset_mode(autoreset_mode)
         self.metadata = {**RENDER_METADATA, "autoreset_mode": self.autoreset_mode}
-        self.render_mode = checked_render_mode(render_mode)
-        self.plain_info = checked_plain_info(plain_info)
         unlimited = max_episode_steps is None or max_episode_steps == -1  # as `gymnasium.make` reads it
         self.max_episode_steps = None if unlimited else whole_number("max_episode_steps", max_episode_steps)
-        self._batch = type(self)._make_batch(self.num_envs, **arguments)
-        self._episodes, layout = self._batch.episodes, self._batch.layout
+        self._open(self.num_envs, render_mode, plain_info, **arguments)
+        layout = self._batch.layout
         size = 4 * self.num_envs * layout.observation_bytes
         fix = f"use a smaller num_envs or {'max_jobs' if layout.raw else 'window'}"
         check_memory("the batched spaces", size, fix)
@@ -73,24 +65,11 @@ class EpisodeVectorEnv(VectorEnv):
         self.single_action_space = layout.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
-        self.observation_shape = layout.shape
-        self.window, self.max_jobs, self.max_cores = layout.window, layout.max_jobs, layout.max_cores
-        self.objective = self._episodes.objective
         self._infos = Infos(self._batch, self.plain_info)
         self._everyone, self._nobody = np.ones(self.num_envs, np.bool_), np.zeros(self.num_envs, np.bool_)
         self._started = False
         self._awaiting_reset = np.empty(0, np.int64)
         self._steps = np.zeros(self.num_envs, np.int64)  # of each episode; counted only under a limit
-
-    @property
-    def np_random(self) -> np.random.Generator:
-        """Setting it decides the instances of the unseeded resets that follow."""
-        return super().np_random
-
-    @np_random.setter
-    def np_random(self, value: np.random.Generator) -> None:
-        self._batch.follow(value)
-        self._np_random, self._np_random_seed = value, -1
 
     @property
     def instances(self) -> list[Instance]:

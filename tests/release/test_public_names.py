@@ -14,8 +14,9 @@ import typer.main
 
 from agents import solver_names
 from m3e_bench.cli import app
-from m3e_env import M3EEnv
+from m3e_env import M3EEnv, M3EOnlineEnv
 from m3e_env.envs.groups.batch import EpisodeBatch
+from m3e_env.envs.online.batch import OnlineBatch
 from m3e_env.workloads import MODELS, TASKS
 
 PUBLIC = Path(__file__).with_name("public.txt")
@@ -74,6 +75,10 @@ def surface():
     yield from (f"environment {name}" for name in gymnasium.registry if name.startswith("M3E"))
     yield from (f"M3E-v0({name}={value!r})" for name, value in EpisodeBatch.__init__.__kwdefaults__.items())
     yield f"M3E-v0 features {' '.join(M3EEnv.feature_names)}"
+    yield from (
+        f"M3EOnline-v0({name}={value!r})" for name, value in OnlineBatch.__init__.__kwdefaults__.items()
+    )
+    yield f"M3EOnline-v0 features {' '.join(M3EOnlineEnv.feature_names)}"
     yield from (f"solver {name}" for name in solver_names())
     yield from (f"workload {name}" for name in (*TASKS, *MODELS))
     for name, command in typer.main.get_command(app).commands.items():

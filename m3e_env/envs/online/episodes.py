@@ -142,7 +142,7 @@ class OnlineEpisodes(BaseEpisodes):
             grown[tuple(map(slice, old.shape))] = old
         for grown, old in zip(grown_tables, self.tables, strict=True):
             for owner in self._instances:  # the pages of the others stay untouched, and take no memory
-                grown[owner : owner + 1][(..., *map(slice, old.shape[1:]))] = old[owner]
+                grown[(slice(owner, owner + 1), *map(slice, old.shape[1:]))] = old[owner]
         self.state, self.tables, self._room = grown_state, grown_tables, room
 
     def _shapes(self, room: Room) -> tuple[Shapes, Shapes]:
