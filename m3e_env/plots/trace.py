@@ -38,9 +38,9 @@ def write_trace(path: PathLike, schedule: Schedule) -> None:
         stream.write(
             b'{"displayTimeUnit":"ns","otherData":{"format":"m3e-trace","version":1},"traceEvents":[\n'
         )
-        stream.write(next(events).encode())
+        stream.write(next(events).encode(errors="backslashreplace"))
         while some := list(itertools.islice(events, _EVENTS_AT_ONCE)):
-            stream.write(",\n".join(["", *some]).encode())
+            stream.write(",\n".join(["", *some]).encode(errors="backslashreplace"))
         stream.write(b"\n]}\n")
 
 
@@ -99,7 +99,7 @@ def _requests(schedule: Schedule, quote: Quote) -> Iterator[str]:
         arguments = f'"tenant":{tenant},"request":{index},"missed":{json.dumps(missed)}'
         if request.deadline is not None:
             arguments += f',"deadline_us":{deadline}'
-        span = f'"name":{tenant},{place},"id":"{index:#x}"'
+        span = f'"name":{tenant},{place},"id2":{{"local":"{index:#x}"}}'
         yield f'{{"ph":"b",{span},"ts":{arrival},"args":{{{arguments}}}}}'
         yield f'{{"ph":"e",{span},"ts":{end}}}'
         if missed:
@@ -112,5 +112,4 @@ def _nanoseconds(instance: Instance, cycles: Floats) -> Floats:
 
 
 def _quoted(text: str) -> str:
-    """A JSON string that stays text where a tool pastes the trace into a web page."""
-    return json.dumps(text).replace("<", "\\u003c")
+    return json.dumps(text, ensure_ascii=False)  # Perfetto 52 shows \u escapes as they are written

@@ -131,7 +131,7 @@ def test_a_column_figure_keeps_everything_on_its_page():
 
 def read_trace(tmp_path, schedule):
     write_trace(tmp_path / "trace.json", schedule)
-    text = (tmp_path / "trace.json").read_text("ascii")
+    text = (tmp_path / "trace.json").read_text("utf-8")
     events = {}
     for event in json.loads(text, parse_constant=pytest.fail)["traceEvents"]:
         events.setdefault(event["ph"], []).append(event)
@@ -139,10 +139,10 @@ def read_trace(tmp_path, schedule):
 
 
 def test_the_trace(tmp_path):
-    names = ["</script>", '=1+1"\n眼', "</script>"]
+    names = ["</script>", '=1+1"\n眼\udc80', "</script>"]
     instance = dataclasses.replace(INSTANCE, tenants=names, job_names=names, clock_ghz=0.001)
     text, events = read_trace(tmp_path, simulate(instance, SCHEDULE.mapping))
-    assert "<" not in text
+    assert "眼" in text
     tracks = {event["tid"]: event["args"]["name"] for event in events["M"] if event["name"] == "thread_name"}
     jobs = [(tracks[event["tid"]], event["name"], event["ts"], event["dur"]) for event in events["X"]]
     assert jobs == [("core0", names[0], 0, 20), ("core0", names[2], 60, 12), ("core1", names[1], 10, 30)]
@@ -152,7 +152,7 @@ def test_the_trace(tmp_path):
         (40, 0),
     ]
     spans = [
-        (b["name"], b["ts"], e["ts"], b["id"] == e["id"]) for b, e in zip(*map(events.get, "be"), strict=True)
+        (b["name"], b["ts"], e["ts"], b["id2"] == e["id2"]) for b, e in zip(*map(events.get, "be"), strict=True)
     ]
     assert spans == [(names[0], 0, 20, True), (names[1], 10, 40, True), (names[2], 60, 72, True)]
     assert [(event["ts"], event["args"]["tenant"]) for event in events["i"]] == [(25, names[1])]
