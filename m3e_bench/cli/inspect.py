@@ -67,6 +67,7 @@ def models(as_json: JsonOption = False) -> None:
     )
     print("\n* In no task, so that training never sees it.")
     print("Options follow a model's name, as in resnet50:batch=4:image_size=160.")
+    print("All take a precision too: weight_bits, activation_bits, psum_bits, or bits for the first two.")
 
 
 def inspect(

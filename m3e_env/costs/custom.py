@@ -14,11 +14,17 @@ from m3e_env.workloads.layer import Layer
 
 @dataclasses.dataclass(frozen=True)
 class Cost:
-    """What one layer takes on one core. Without `energy`, the platform's constants estimate it."""
+    """What one layer takes on one core. Without `energy`, the platform's constants estimate it.
 
-    latency: float  # cycles with no stall
-    demand: float  # bytes a cycle
-    energy: float | None = None  # joules
+    Args:
+        latency: Cycles with no stall.
+        demand: The bytes a cycle that it needs to run at full speed.
+        energy: Joules, without static power.
+    """
+
+    latency: float
+    demand: float
+    energy: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "latency", positive_number("latency", self.latency))

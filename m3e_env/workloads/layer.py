@@ -16,12 +16,26 @@ Pair = tuple[int, int]  # (height, width)
 class Layer:
     """One layer on one mini-batch, in the form of a convolution.
 
-    Channels are totals over all `groups`. `output` is stored, not derived, because file formats round it
-    differently. `padding` is what precedes the first row and column; whatever else the output needs
-    follows the last. `name`, `tenant` and `position` are labels, and may repeat.
+    Pairs are (height, width). `name`, `tenant` and `position` are labels, and may repeat.
 
-    `weight_bits`, `activation_bits` and `psum_bits` are the bits of one weight, one input or finished
-    output, and one partial sum. Where they are None, the platform sets them.
+    Args:
+        kind: `conv`, `depthwise`, `transposed`, `fc` or `gemm`.
+        out_channels: The total over all `groups`.
+        in_channels: Likewise.
+        input: The input's size, without padding.
+        filter: The filter's size.
+        output: The output's size. It is stored, not derived, because file formats round it differently.
+        stride: The filter's step.
+        padding: What precedes the first row and column; whatever else the output needs follows the last.
+        dilation: The distance between the filter's taps.
+        groups: The independent parts that the channels are cut into.
+        batch: The samples that share the weights.
+        name: The layer's own name.
+        tenant: The model that it belongs to.
+        position: Its place in that model.
+        weight_bits: The bits of one weight, or None for the platform's.
+        activation_bits: Likewise of one input or finished output.
+        psum_bits: Likewise of one partial sum.
     """
 
     kind: str

@@ -152,7 +152,8 @@ def test_the_trace(tmp_path):
         (40, 0),
     ]
     spans = [
-        (b["name"], b["ts"], e["ts"], b["id2"] == e["id2"]) for b, e in zip(*map(events.get, "be"), strict=True)
+        (b["name"], b["ts"], e["ts"], b["id2"] == e["id2"])
+        for b, e in zip(*map(events.get, "be"), strict=True)
     ]
     assert spans == [(names[0], 0, 20, True), (names[1], 10, 40, True), (names[2], 60, 72, True)]
     assert [(event["ts"], event["args"]["tenant"]) for event in events["i"]] == [(25, names[1])]
