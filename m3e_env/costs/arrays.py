@@ -110,7 +110,8 @@ def _summed_folds(lanes: Column | float, each: Column | float, *cuts: tuple[Colu
     pieces = []
     for size, tile in cuts:
         full = np.floor(size / tile)
-        pieces.append(((full, tile), (1.0, size - full * tile)))
+        rest = size - full * tile
+        pieces.append([(full, tile), (1.0, rest)] if rest.any() else [(full, tile)])
     total = np.zeros(1)
     for piece in itertools.product(*pieces):
         counts, sides = zip(*piece, strict=True)

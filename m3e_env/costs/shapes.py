@@ -107,7 +107,7 @@ def widths_of(layers: Sequence[Layer], platform: Platform) -> Widths:
     return Widths(weight, activation, np.where(np.isnan(bits[2]), default_sum, bits[2] / (8 * element)))
 
 
-def folds(size: Column, lanes: Column | float) -> Column:
+def folds(size: Column | float, lanes: Column | float) -> Column:
     """How many turns `lanes` take to cover `size`."""
     return np.ceil(size / lanes)
 

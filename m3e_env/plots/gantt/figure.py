@@ -1,6 +1,5 @@
 """A Gantt chart as a figure: its axes, title and legend."""
 
-import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +47,7 @@ def gantt_figure(
     scene = Scene(schedule, instance, span, now, jobs)
     instance, lanes = scene.instance, len(scene.lanes)
     title = title if title is not None else instance.name if instance else ""
-    listed = 11 if column or lanes else 30
+    listed = 9 if lanes else 11 if column else 30
     if column:
         entries = min(len(scene.tenants), listed + 1) + _MARK_ENTRIES * bool(lanes)
         page = column_page(lanes, instance.num_cores if instance else 1, entries, titled=bool(title))
@@ -74,21 +73,15 @@ def gantt_figure(
 
 
 def _draw_heading(page: Page, title: str, lines: list[str]) -> None:
-    write = functools.partial(page.figure.text, **LITERAL)
+    write = page.figure.text
     if page.column:
-        write(0.5, 1 - 0.14 / page.figure.get_figheight(), drawn_label(title, 50), ha="center", size=7)
+        top = 1 - 0.14 / page.figure.get_figheight()
+        write(0.5, top, drawn_label(title, 50), ha="center", size=7, **LITERAL)
         return
-    several = len(lines) > 1
-    write(
-        0.15, 0.973 if several else 0.955, drawn_label(title, 100), size=11 if several else 13, weight="bold"
-    )
+    title_top, title_size, top, size = (0.973, 11, 0.951, 8) if len(lines) > 1 else (0.955, 13, 0.92, 10)
+    write(0.15, title_top, drawn_label(title, 88), size=title_size, weight="bold", **LITERAL)
     for number, line in enumerate(lines):
-        write(
-            0.15,
-            0.951 - 0.02 * number if several else 0.92,
-            drawn_label(line, 160),
-            size=8 if several else 10,
-        )
+        write(0.15, top - 0.02 * number, drawn_label(line, 160), size=size, **LITERAL)
 
 
 def _draw_axes(page: Page, scene: Scene) -> None:

@@ -112,7 +112,8 @@ def draw_bandwidth(page: Page, scene: Scene, schedule: Schedule) -> None:
 
 
 def is_crowded(page: Page, scene: Scene, lane: TenantLane) -> bool:
-    return bool(scene.shows(lane.arrival).sum() * _DOTS_A_REQUEST > page.dots)
+    room = _DOTS_A_REQUEST * (2 if len(scene.lanes) > 6 else 1)  # marks in low lanes run together sooner
+    return bool(scene.shows(lane.arrival).sum() * room > page.dots)
 
 
 def draw_requests(page: Page, scene: Scene, axes: "Axes") -> None:

@@ -120,7 +120,7 @@ class Scene:
         np.maximum.at(end, graph.request, job_ends)
         reached = self.now if self.now is not None else self.schedule.makespan if self.schedule else 0.0
         end = np.maximum(np.minimum(end, reached), graph.arrival)
-        columns = graph.arrival, graph.deadline, end, end > graph.deadline * ON_TIME
+        missed = end > graph.deadline * ON_TIME
 
         first_jobs = np.unique(graph.request, return_index=True)[1].tolist()
         owner = np.array([self.tenants[instance.tenants[job]] for job in first_jobs])
@@ -129,7 +129,8 @@ class Scene:
 
         def lane(name: str, tenant: int | None, members: Flags) -> TenantLane:
             requests = np.flatnonzero(members)[np.argsort(graph.arrival[members], kind="stable")]
-            return TenantLane(name, tenant, requests, *(column[requests] for column in columns))
+            times = graph.arrival[requests], graph.deadline[requests], end[requests]
+            return TenantLane(name, tenant, requests, *times, missed[requests])
 
         lanes = [lane(names[tenant], tenant, owner == tenant) for tenant in named]
         if others := len(owners) - len(named):
