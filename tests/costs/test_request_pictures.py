@@ -129,6 +129,14 @@ def test_a_column_figure_keeps_everything_on_its_page():
     assert 0 <= bottom < top <= figure.get_figheight()
 
 
+def test_a_column_figure_keeps_usual_names_whole():
+    names = ["llama_decode:weight_bits=4", "15: shidiannao 128x64"]
+    named = dataclasses.replace(INSTANCE, tenants=[names[0]] * 3, core_names=[names[1]] * 2)
+    figure = gantt_figure(simulate(named, SCHEDULE.mapping), column=True)
+    texts = figure.legends[0].get_texts()[0], figure.axes[0].get_yticklabels()[0]
+    assert [text.get_text() for text in texts] == names
+
+
 def read_trace(tmp_path, schedule):
     write_trace(tmp_path / "trace.json", schedule)
     text = (tmp_path / "trace.json").read_text("utf-8")

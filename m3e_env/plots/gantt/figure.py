@@ -1,5 +1,6 @@
 """A Gantt chart as a figure: its axes, title and legend."""
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.plots.fonts import add_fallback_fonts
 from m3e_env.plots.gantt import panels
-from m3e_env.plots.gantt.page import LEGEND_COLUMNS, Page, column_page, screen_page
+from m3e_env.plots.gantt.page import Page, column_page, screen_page
 from m3e_env.plots.gantt.scene import LATE_COLOUR, TENANT_COLOURS, Scene, Span
 from m3e_env.plots.gantt.words import LITERAL, drawn_label, prefix_for, summary_of, with_prefix
 from m3e_env.problem.instance import Instance
@@ -16,8 +17,6 @@ from m3e_env.problem.schedule import Schedule
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_MARK_ENTRIES = len(panels.MARKS) + 1
 
 
 def gantt_figure(
@@ -49,8 +48,9 @@ def gantt_figure(
     title = title if title is not None else instance.name if instance else ""
     listed = 9 if lanes else 11 if column else 30
     if column:
-        entries = min(len(scene.tenants), listed + 1) + _MARK_ENTRIES * bool(lanes)
-        page = column_page(lanes, instance.num_cores if instance else 1, entries, titled=bool(title))
+        legend = [*itertools.islice(scene.tenants, listed + 1), *([*panels.MARKS, "late"] if lanes else [])]
+        cores = instance.core_names if instance else ()
+        page = column_page([lane.name for lane in scene.lanes], cores, legend, titled=bool(title))
     else:
         page = screen_page(lanes)
     _draw_heading(page, title, (summary or summary_of(scene)).split("\n")[:3])
@@ -113,7 +113,7 @@ def _draw_legend(page: Page, scene: Scene, palette: Floats, listed: int) -> None
 
     names = list(scene.tenants)
     entries: list[tuple[str, Any]] = [
-        (drawn_label(name, 13 if page.column else 22), Patch(color=palette[index]))
+        (drawn_label(name, page.legend_length), Patch(color=palette[index]))
         for index, name in enumerate(names[:listed])
     ]
     if len(names) > listed:
@@ -127,7 +127,12 @@ def _draw_legend(page: Page, scene: Scene, palette: Floats, listed: int) -> None
         entries.append(("late", Patch(color=LATE_COLOUR)))
     style: dict[str, Any] = {"fontsize": page.font_size, "frameon": False, "labelspacing": 0.2}
     if page.column:
-        style |= {"loc": "lower center", "ncols": LEGEND_COLUMNS, "borderaxespad": 0, "columnspacing": 0.8}
+        style |= {
+            "loc": "lower center",
+            "ncols": page.legend_columns,
+            "borderaxespad": 0,
+            "columnspacing": 0.8,
+        }
         style |= {"handlelength": 1, "handletextpad": 0.4}
     else:
         style |= {"loc": "upper left", "bbox_to_anchor": (1.005, 1.01), "alignment": "left"}

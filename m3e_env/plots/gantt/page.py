@@ -1,12 +1,16 @@
 """Where a Gantt figure's panels go: on a screen, or in one column of a paper."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
+
+from m3e_env.plots.gantt.words import drawn_label, width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-LEGEND_COLUMNS = 3  # below a column's panels
+_LONGEST_ROW_NAME = 22  # in a column
+_LETTER = 0.062  # inches, of 7 pt text
 _LINE = 0.125  # inches, of 7 pt text
 
 
@@ -16,6 +20,7 @@ class Page(NamedTuple):
     memory: "Axes"
     requests: "Axes | None"
     column: bool
+    legend_columns: int = 1
 
     @property
     def dots(self) -> int:
@@ -29,7 +34,11 @@ class Page(NamedTuple):
 
     @property
     def name_length(self) -> int:
-        return 13 if self.column else 28
+        return _LONGEST_ROW_NAME if self.column else 28
+
+    @property
+    def legend_length(self) -> int:
+        return _letters_an_entry(self.legend_columns) if self.column else 22
 
 
 def screen_page(lanes: int) -> Page:
@@ -45,26 +54,38 @@ def screen_page(lanes: int) -> Page:
     )
 
 
-def column_page(lanes: int, cores: int, legend_entries: int, *, titled: bool) -> Page:
+def column_page(lanes: list[str], cores: Sequence[str], legend: list[str], *, titled: bool) -> Page:
+    """3.4 inches wide, with the margin and the legend's columns that these names need."""
     from matplotlib.figure import Figure
 
-    gap, below = 0.07, 0.4 + _LINE * -(-legend_entries // LEGEND_COLUMNS)
-    memory, jobs, requests = 0.5, min(max(0.17 * cores, 0.4), 2.0), 0.24 * lanes
+    columns = next((count for count in (3, 2) if _widest(legend, 50) <= _letters_an_entry(count)), 1)
+    left = max(0.16 + _LETTER * _widest([*lanes, *cores], _LONGEST_ROW_NAME), 0.5) / 3.4
+    gap, below = 0.07, 0.4 + _LINE * -(-len(legend) // columns)
+    memory, jobs, requests = 0.5, min(max(0.17 * len(cores), 0.4), 2.0), 0.24 * len(lanes)
     panels = [(below + memory + gap, jobs), (below, memory)]
     if lanes:
         panels.append((sum(panels[0]) + gap, requests))
     height = max(map(sum, panels)) + (0.22 if titled else 0.05)
     figure = Figure((3.4, height), 300, facecolor="white")
-    return _page(figure, 0.27, 0.7, [(low / height, tall / height) for low, tall in panels], column=True)
+    shares = [(low / height, tall / height) for low, tall in panels]
+    return _page(figure, left, 0.96 - left, shares, column=True)._replace(legend_columns=columns)
+
+
+def _widest(names: Sequence[str], most: int) -> int:
+    return max((width(drawn_label(name, most)) for name in names), default=0)
+
+
+def _letters_an_entry(columns: int) -> int:
+    return 54 // columns - 5
 
 
 def _page(
-    figure: "Figure", left: float, width: float, panels: list[tuple[float, float]], *, column: bool
+    figure: "Figure", left: float, across: float, panels: list[tuple[float, float]], *, column: bool
 ) -> Page:
     """`panels` are the bottom and height of the jobs, the memory and any requests."""
     made: list[Axes] = []
     for bottom, height in panels:
-        made.append(figure.add_axes((left, bottom, width, height), sharex=made[0] if made else None))
+        made.append(figure.add_axes((left, bottom, across, height), sharex=made[0] if made else None))
         made[-1].tick_params(labelbottom=len(made) == 2)
         if column:
             made[-1].tick_params(labelsize=7, length=2, width=0.5, pad=2)

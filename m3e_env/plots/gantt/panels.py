@@ -23,6 +23,7 @@ MARKS: dict[str, dict[str, Any]] = {
 _DOTS_A_REQUEST = 7  # with less room, a lane counts its requests
 _DOTS_A_STACK = 2
 _MOST_BARS = 1000
+_ROOMY_LANES = 7  # with more, marks run together sooner, and notes give way
 
 
 def draw_cores(page: Page, instance: Instance) -> None:
@@ -85,7 +86,7 @@ def _draw_stacks(
         image[core, margin : lines - margin] = (shares.cumsum(axis=0) < levels[:, None, None]).sum(axis=1)
     extent = (scene.first, scene.last, cores - 0.5, -0.5)
     page.jobs.imshow(colours[np.concatenate(image)], extent=extent, aspect="auto", interpolation="none")
-    if 0 < len(scene.lanes) < 8 and not page.column:  # more tenants take the room for their legend
+    if 0 < len(scene.lanes) <= _ROOMY_LANES and not page.column:
         note = "short jobs are stacked\nby their share of the time"
         page.jobs.text(1.01, 0, note, size=8, color="0.35", va="bottom", transform=page.jobs.transAxes)
 
@@ -112,7 +113,7 @@ def draw_bandwidth(page: Page, scene: Scene, schedule: Schedule) -> None:
 
 
 def is_crowded(page: Page, scene: Scene, lane: TenantLane) -> bool:
-    room = _DOTS_A_REQUEST * (2 if len(scene.lanes) > 6 else 1)  # marks in low lanes run together sooner
+    room = _DOTS_A_REQUEST * (2 if len(scene.lanes) > _ROOMY_LANES else 1)
     return bool(scene.shows(lane.arrival).sum() * room > page.dots)
 
 
@@ -126,7 +127,8 @@ def draw_requests(page: Page, scene: Scene, axes: "Axes") -> None:
         note = outcome(lane)
         if is_crowded(page, scene, lane):
             most = _draw_counts(axes, lane, row, *lane.bars(scene.first, scene.last, page.dots // 5))
-            note += f"\nup to {most:,} arrival{'s' * (most > 1)} a bar"
+            if len(scene.lanes) <= _ROOMY_LANES:
+                note += f"\nup to {most:,} arrival{'s' * (most > 1)} a bar"
         else:
             _draw_each_request(axes, scene, lane, row, 3.0 if page.column else 5.0)
         if not page.column:
