@@ -90,7 +90,8 @@ class Nevergrad(Solver):
             point = np.nan_to_num(point)
         angles, priorities = point.reshape(2, 1, -1)
         turns = angles / (_SWARM_TURN if self._optimizer == "pso" else _TURN) + 0.5
-        return float(counter.rank_genomes(choices.at(turns % 1.0), priorities)[0])
+        shares = turns % 1.0 % 1.0  # once can round up to 1
+        return float(counter.rank_genomes(choices.at(shares), priorities)[0])
 
     def _call(self, function: Any, *arguments: object) -> Any:
         """Many of nevergrad's optimisers need another package, or another kind of problem."""

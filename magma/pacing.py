@@ -27,8 +27,20 @@ def improvements_in(values: Floats, record: float) -> list[tuple[int, float]]:
     return [(sample, records[sample]) for sample in (np.flatnonzero(records[1:] < records[:-1]) + 1).tolist()]
 
 
-def progress_of(counter: SampleCounter, until: float = 1.0, target: float = -math.inf) -> Iterator[float]:
-    """A stage's progress from 0 to 1, until that share of the budget is spent or the rank meets `target`."""
+def has_time(counter: SampleCounter, seconds: float = 0.0) -> bool:
+    """Whether the budget still holds a sample, and a step that takes that many `seconds`."""
+    return not counter.exhausted and counter.seconds + seconds < (counter.max_seconds or math.inf)
+
+
+def progress_of(
+    counter: SampleCounter, until: float = 1.0, target: float = -math.inf, step_seconds: float = 0.0
+) -> Iterator[float]:
+    """A stage's progress from 0 to 1, before each of its steps.
+
+    It ends when the share `until` of the budget is spent, the rank meets `target`, or a step would not fit.
+    """
     began = counter.fraction_spent
-    while counter.best_rank > target and (spent := counter.fraction_spent) < until and not counter.exhausted:
+    while counter.best_rank > target and has_time(counter, step_seconds):
+        if (spent := counter.fraction_spent) >= until:
+            return
         yield (spent - began) / (until - began)

@@ -1,6 +1,7 @@
 """A mapping: one ordered queue of jobs for each core."""
 
 import hashlib
+import itertools
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -147,9 +148,10 @@ class Mapping:
             return mapping if instance is None else checked_mapping(instance, mapping)
 
     def _check_each_job_once(self) -> None:
-        jobs = sorted(job for queue in self.queues for job in queue)
-        if jobs == list(range(len(jobs))):
+        jobs = list(itertools.chain.from_iterable(self.queues))
+        if np.array_equal(np.sort(jobs), np.arange(len(jobs))):
             return
+        jobs.sort()
         expected, job = next((index, job) for index, job in enumerate(jobs) if index != job)
         if job < 0:
             raise InputError(f"the mapping holds job {job}; jobs are numbered from 0")

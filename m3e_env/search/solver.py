@@ -100,7 +100,9 @@ class Solver(abc.ABC):
         mapping = counter.best_mapping
         if mapping is None:
             raise InputError(f"{name} scored no mapping; its search must call counter.score at least once")
-        makespan = scorer_for(instance).score_mapping(mapping)[0]
+        makespan = counter.best_value
+        if objective != "makespan":
+            makespan = scorer_for(instance).score_mapping(mapping)[0]
         return Result(
             solver=name,
             instance=instance,

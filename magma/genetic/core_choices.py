@@ -17,10 +17,9 @@ class CoreChoices(NamedTuple):
     counts: Ints
 
     def at(self, shares: Floats) -> Ints:
-        """The cores that lie at `shares`, from 0 to 1, of the way through each job's. A column is a job."""
+        """The cores that lie at `shares`, in [0, 1), of the way through each job's. A column is a job."""
         counts = self.counts if len(self.counts) else self.listed.shape[1]
         places = (shares * counts).astype(np.int64)
-        places[places == counts] = 0
         return self.listed[np.arange(len(self.counts)), places] if len(self.counts) else places
 
 

@@ -5,7 +5,6 @@ import numpy as np
 from m3e_env import SampleCounter
 from m3e_env.base.arrays import Floats
 from m3e_env.problem.graph import Graph, earliest_ends, longest_tails
-from magma.pacing import progress_of
 from magma.plus.requests.dispatcher import dispatch
 from magma.plus.requests.lateness import smoothed
 from magma.plus.requests.ledger import enter, settle
@@ -99,7 +98,7 @@ def fit_policy(
     points, costs = np.zeros((_OFFSPRING, space.size)), np.empty(_OFFSPRING)
     best, least = mean, np.inf
     sample = 0
-    for _ in progress_of(counter, until, shop.target):
+    for _ in shop.progress(counter, until):
         for _ in range(min(shop.chunk, counter.remaining)):
             child = sample % _OFFSPRING
             if sample:

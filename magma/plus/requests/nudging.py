@@ -16,11 +16,10 @@ from m3e_env.base.random_stream import Stream, below, uniform
 from m3e_env.problem.edges import neighbours
 from m3e_env.problem.objectives import ANTT, MISSES
 from m3e_env.simulation.dispatch import EventProblem, EventScratch
-from magma.pacing import progress_of
-from magma.plus.requests.dispatcher import Desk, dispatch
+from magma.plus.requests.dispatcher import dispatch
 from magma.plus.requests.lateness import request_cost
 from magma.plus.requests.ledger import Ledger, enter, settle
-from magma.plus.requests.policy import Policy, Tables
+from magma.plus.requests.policy import Desk, Policy, Tables
 from magma.plus.requests.workshop import Workshop
 
 _A_NEIGHBOUR, _WHOLE_REQUEST = 0.5, 0.4
@@ -48,7 +47,7 @@ def nudge_genes(shop: Workshop, counter: SampleCounter, policy: Policy, stream: 
         *neighbours(graph.request[graph.order], graph.order, requests),
         np.array([np.inf]),
     )
-    for _ in progress_of(counter, until, shop.target):
+    for _ in shop.progress(counter, until):
         samples = min(shop.chunk, counter.remaining)
         _try(
             shop.problem,

@@ -1,4 +1,4 @@
-"""What the dispatcher goes by: the instance's tables, a few weights, and some genes for each job."""
+"""What the dispatcher goes by: the instance's tables, a few weights, each job's genes, and its memory."""
 
 from typing import NamedTuple
 
@@ -30,6 +30,7 @@ class Weights(NamedTuple):
     bandwidth_use: float = 0.5  # for taking up spare bandwidth
     harm: float = 0.5  # for slowing the running jobs
     stall: float = 0.5  # for being slowed by them
+    usual_stall: float = 0.2  # how much longer a hungry job is expected to take than alone
     regret: float = 1.0  # for costing more here than on the best core
     impatience: float = 1.0  # how much a long wait for that core excuses the regret
     eagerness: float = 0.3  # how much of it is excused anyway
@@ -52,3 +53,22 @@ class Policy(NamedTuple):
     core_prices: Floats
     bandwidth_price: float
     genes: np.ndarray
+
+
+class Desk(NamedTuple):
+    """The dispatcher's working memory. After a run, the first two complete the mapping."""
+
+    cores: Ints  # one a job, like the next five
+    holds: Floats  # 0 unless the job was kept waiting beside its idle core
+    ready_at: Floats
+    urgency: Floats
+    keys: Floats
+    heap: Ints
+    idle_since: Floats  # one a core, like the next
+    busy_for: Floats
+
+
+def new_desk(jobs: int, cores: int) -> Desk:
+    return Desk(
+        np.empty(jobs, np.int64), *np.empty((4, jobs)), np.empty(jobs, np.int64), *np.empty((2, cores))
+    )

@@ -15,7 +15,6 @@ from m3e_env.problem.objectives import ANTT, MISSES
 from m3e_env.simulation.dispatch import EventProblem, EventScratch, run_queues, value_and_rank
 from magma.annealing.moves import exchange
 from magma.annealing.walk import best_queues
-from magma.pacing import progress_of
 from magma.plus.requests.critical_path import aim, new_timing, take_times
 from magma.plus.requests.lateness import cost_of_a_cycle, smoothed
 from magma.plus.requests.ledger import Ledger, enter, settle
@@ -38,7 +37,7 @@ def edit_queues(shop: Workshop, counter: SampleCounter, stream: Stream) -> None:
     board = Board(problem.graph, tables.alone, prices, best_queues(counter), timing)
     earliest, path = np.maximum(holds, problem.graph.release), np.empty(jobs, np.int64)
     hottest, samples_before = _HOT * float(problem.graph.shortest.mean()), counter.samples
-    for progress in progress_of(counter, 1.0, shop.target):
+    for progress in shop.progress(counter):
         moves_a_job = (counter.samples - samples_before) / (progress or 1.0) / jobs
         temperature = hottest * min(moves_a_job / _MOVES_FOR_HEAT, 1.0) * _COOLING**progress
         moves = min(shop.chunk, counter.remaining)

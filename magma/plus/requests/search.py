@@ -10,6 +10,7 @@ from m3e_env.bound.paths import closed_form
 from m3e_env.problem.objectives import objective_named
 from m3e_env.search.heft import heft_plan
 from m3e_env.simulation.event_scorer import mapping_in_order
+from magma.pacing import has_time
 from magma.plus.requests.fitting import fit_policy
 from magma.plus.requests.nudging import nudge_genes
 from magma.plus.requests.queue_walk import edit_queues
@@ -24,7 +25,7 @@ def search_requests(counter: SampleCounter, rng: np.random.Generator) -> None:
     instance = counter.instance
     counter.score(mapping_in_order(*heft_plan(instance), instance.num_cores))
     bound = closed_form(instance) if counter.objective == "makespan" else float(counter.objective == "antt")
-    if counter.best_rank > bound * _PROVEN and not counter.exhausted:
+    if counter.best_rank > bound * _PROVEN and has_time(counter, counter.seconds):
         _improve(counter, rng, bound * _PROVEN)
     counter.proven_optimal = counter.best_value <= bound * _PROVEN
 
@@ -33,13 +34,12 @@ def _improve(counter: SampleCounter, rng: np.random.Generator, target: float) ->
     shop, stream = open_workshop(counter, target), new_stream(int(rng.integers(2**63)))
     began = counter.fraction_spent
     policy = fit_policy(shop, counter, rng, began + (1.0 - began) * _FITTING_END, _MOST_FITTING)
-    counter.details["after_fitting"] = counter.best_value
     until = began + (1.0 - began) * _NUDGING_END
     if not objective_named(counter.objective).of_requests:  # queue edits make more of a long budget
         until = min(until, 1.5 * counter.fraction_spent)
-    nudge_genes(shop, counter, policy, stream, until)
-    counter.details["after_nudging"] = counter.best_value
-    if not counter.exhausted:
+    if has_time(counter, shop.step_seconds):
+        nudge_genes(shop, counter, policy, stream, until)
+    if has_time(counter, shop.step_seconds):
         edit_queues(shop, counter, stream)
 
 

@@ -1,6 +1,7 @@
 """What the stages of one search share."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -12,14 +13,13 @@ from m3e_env.problem.graph import Graph, longest_tails
 from m3e_env.problem.objectives import objective_named
 from m3e_env.simulation.dispatch import EventProblem, EventScratch, new_event_scratch
 from m3e_env.simulation.event_scorer import EventScorer
-from magma.pacing import chunk_size
+from magma.pacing import chunk_size, progress_of
 from magma.plus.energy import price_energy
-from magma.plus.requests.dispatcher import Desk, new_desk
 from magma.plus.requests.ledger import Ledger, new_ledger
-from magma.plus.requests.policy import Tables
+from magma.plus.requests.policy import Desk, Tables, new_desk
 from magma.plus.requests.prices import Prices, resource_prices
 
-_JOBS_A_SECOND = 3e6  # of the dispatcher
+_JOBS_A_SECOND = 1.5e6  # of the dispatcher
 _PRICING_SHARE = 0.1  # of a budget in seconds
 
 
@@ -32,10 +32,15 @@ class Workshop(NamedTuple):
     ledger: Ledger
     chunk: int  # samples between two looks at the clock
     target: float  # a rank that nothing can beat
+    step_seconds: float  # roughly what it takes to build one mapping and have it checked
+
+    def progress(self, counter: SampleCounter, until: float = 1.0) -> Iterator[float]:
+        return progress_of(counter, until, self.target, self.step_seconds)
 
 
 def open_workshop(counter: SampleCounter, target: float) -> Workshop:
-    """The counter has a mapping already."""
+    """The counter has one mapping already, and the time that it took stands for a step's."""
+    step_seconds = counter.seconds
     assert isinstance(counter.scorer, EventScorer)
     instance, goal = counter.instance, objective_named(counter.objective)
     graph, (jobs, num_cores) = instance.graph, instance.latency.shape
@@ -58,7 +63,9 @@ def open_workshop(counter: SampleCounter, target: float) -> Workshop:
     chunk = chunk_size(counter, _JOBS_A_SECOND)
     scratch = new_event_scratch(jobs, num_cores, len(graph.arrival))
     desk, ledger = new_desk(jobs, num_cores), new_ledger(jobs, chunk)
-    return Workshop(counter.scorer.problem, tables, prices, desk, scratch, ledger, chunk, target)
+    return Workshop(
+        counter.scorer.problem, tables, prices, desk, scratch, ledger, chunk, target, step_seconds
+    )
 
 
 def _tails_within_requests(graph: Graph, edges: np.ndarray) -> Floats:
