@@ -18,6 +18,7 @@ from magma.annealing.guided_moves import guided_move
 from magma.annealing.moves import Queues, blind_move, exchange
 from magma.annealing.solver import Anneal
 from magma.plus.groups import program_seeds
+from magma.plus.groups.search import _program_seconds
 from magma.plus.solver import MagmaPlus
 from tests.optimality.brute_force import extreme_instance, optima, tiny_instance
 from tests.reference import random_instance, random_mapping, slow_makespan
@@ -150,3 +151,12 @@ def test_plus_meets_its_target_on_the_reference_cases(shared_data):
 
     outcome = score_solver(MagmaPlus(), load_cases(shared_data), 10_000)
     assert outcome.score <= 1.002 and outcome.worst <= 1.02
+
+
+def test_plus_begins_no_program_that_its_seconds_cannot_hold():
+    instance = random_instance(0, 3000, 16)
+    program = bound_program.merged_program(instance)
+    allowed = {
+        seconds: _program_seconds(SampleCounter(instance, seconds=seconds), program) for seconds in (1, 1e4)
+    }
+    assert allowed[1] == 0 < allowed[1e4]

@@ -21,8 +21,8 @@ from magma.plus.requests.ledger import Ledger, enter, settle
 from magma.plus.requests.queue_moves import Board, promising_move
 from magma.plus.requests.workshop import Workshop
 
-_HOT, _COOLING = 0.5, 0.2  # the first temperature in mean jobs, and the last as a share of that
-_MOVES_FOR_HEAT = 200.0  # for each job; with fewer, the walk could not cool down again, and is colder
+_HOT, _COOLING = 0.35, 0.2  # the first temperature in mean jobs, and the last as a share of that
+_MOVES_FOR_HEAT = 100.0  # for each job; with fewer, the walk could not cool down again, and is colder
 _MOVES_A_TARGET = 4
 _RELEASE = 0.1  # the chance of freeing the held job with which a critical path begins
 
