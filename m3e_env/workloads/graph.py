@@ -8,6 +8,8 @@ from m3e_env.problem.edges import checked_edges
 from m3e_env.workloads.layer import Layer
 
 Edge = tuple[int, int]
+# The layers that must end before a tensor exists, by index. A model's input has none.
+Sources = tuple[int, ...]
 
 
 class CheckedEdges(tuple[Edge, ...]):

@@ -50,17 +50,20 @@ def _resolve_item(item: object) -> ResolvedWorkload:
     elif isinstance(item, os.PathLike):
         model = read_file(item)
     elif isinstance(item, str):
+        item, example = _split_example(item)
         name, options = _split_options(item)
+        if example and (find_name(name, [*TASKS, *MODELS])):
+            raise InputError(f"{name} is built in, and only ONNX files take an example")
         precision, options = split_precision(options)
         if task := find_name(name, TASKS):
             if options:
-                example = f"{TASKS[task][0]}:batch=4"
+                model_name = f"{TASKS[task][0]}:batch=4"
                 raise InputError(
-                    f"the task {task} takes no options but precision; list models instead, as in {example}"
+                    f"the task {task} takes no options but precision; list models instead, as in {model_name}"
                 )
             models = tuple(with_precision(load_model(model), **precision) for model in TASKS[task])
             return ResolvedWorkload(with_options(task, precision), models, True)
-        model = with_precision(_model_or_file(name, options), **precision)
+        model = with_precision(_model_or_file(name, options, example), **precision)
     else:
         raise InputError(
             f"a workload is a task, a model, a file, a Workload or a flat list of these, not a "
@@ -69,16 +72,34 @@ def _resolve_item(item: object) -> ResolvedWorkload:
     return ResolvedWorkload(model.name, (model,), False)
 
 
-def _model_or_file(name: str, options: dict[str, int]) -> Workload:
+def _model_or_file(name: str, options: dict[str, int], example: str) -> Workload:
     if find_name(name, MODELS):
         return load_model(name, **options)
     if _exists(name):
-        return read_file(name, options)
+        return read_file(name, options, _example_file(name, example) if example else None)
     if find_name(name.partition(":")[0], [*TASKS, *MODELS]):
         raise InputError(f"{name[:200]}: write each option as :name=number, as in resnet50:batch=4")
     if re.search(r"[./\\]", name):
         raise InputError(f"{name[:200]}: no such file")
     raise unknown_name("workload", name, [*TASKS, *MODELS])
+
+
+def _split_example(text: str) -> tuple[str, str]:
+    """Take out `:example=FILE`. With a number in place of the file, it is a dimension like any other."""
+    found = re.search(r":example=(?![0-9]+(?::|$))(.+?)(?=:[^:=/\\]+=|$)", text)
+    if found is None or _exists(text):
+        return text, ""
+    return text[: found.start()] + text[found.end() :], found[1]
+
+
+def _example_file(model: str, example: str) -> Path:
+    """It may lie beside the model, so that a scenario's or a suite's file works from any folder."""
+    beside, here = Path(model).parent / example, Path(example)
+    if not _exists(str(beside)):
+        return here
+    if _exists(example) and not here.samefile(beside):
+        raise InputError(f"the example may be {here.absolute()} or {beside.absolute()}; give its full path")
+    return beside
 
 
 def _split_options(text: str) -> tuple[str, dict[str, int]]:

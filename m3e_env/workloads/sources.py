@@ -27,16 +27,20 @@ def read_workload(
     activation_bits: int | None = None,
     psum_bits: int | None = None,
 ) -> Workload:
-    """The layers of a file, or of a torch module that is run once on `example_input`.
+    """The layers of a file or a torch module, and the edges between them.
 
-    `dimensions` sets an ONNX model's symbolic sizes. `example_input` is a tensor, a tuple of arguments or
-    a dict of keyword arguments. `weight_bits`, `activation_bits` and `psum_bits` (of partial sums) set the
-    precision, and `bits` the first two at once.
+    Args:
+        source: An ONNX file, a text file, or a torch module, which is run once.
+        dimensions: An ONNX model's symbolic sizes, by name.
+        example_input: For a module, a tensor, a tuple of arguments or a dict of keyword arguments. For an
+            ONNX model, an array, a tuple of them, a dict by input name or the path of an .npz file.
+        bits: The default of both `weight_bits` and `activation_bits`.
+        weight_bits: The bits of one weight.
+        activation_bits: The bits of one input or finished output.
+        psum_bits: The bits of one partial sum.
     """
     if isinstance(source, str | os.PathLike):
-        if example_input is not None:
-            raise InputError("example_input is for torch modules; an ONNX file takes dimensions=")
-        workload = read_file(source, dimensions)
+        workload = read_file(source, dimensions, example_input)
     # Whoever holds a module has imported torch already.
     elif "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module):
         if example_input is None or dimensions is not None:
@@ -53,14 +57,18 @@ def read_workload(
     )
 
 
-def read_file(path: PathLike, dimensions: Mapping[str, int] | None = None) -> Workload:
+def read_file(
+    path: PathLike, dimensions: Mapping[str, int] | None = None, example_input: Any = None
+) -> Workload:
     if not isinstance(dimensions, Mapping | None):
         raise InputError('dimensions must be a dict of names and sizes, such as {"batch": 4}')
     if is_onnx(path):
         import_extra("onnx", "onnx", f"reading {path}")
         from m3e_env.workloads.readers.onnx.reader import read_onnx
 
-        return read_onnx(path, dimensions or {})
+        return read_onnx(path, dimensions or {}, example_input)
+    if example_input is not None and Path(path).suffix.lower() != ".onnx":
+        raise InputError(f"{path}: example_input is for torch modules and ONNX files, and this is neither")
     try:
         workload = read_text_workload(path)
     except InputError as error:

@@ -1,5 +1,6 @@
 import contextlib
 import random
+import sys
 import tracemalloc
 from pathlib import Path
 
@@ -148,23 +149,29 @@ def test_a_dimension_without_a_name_takes_its_inputs(read):
     assert macs(read(single("MatMul", [(None, 4), (4, 2)]), dimensions={"x0_0": 3})) == 24
 
 
-def test_left_out_operators_are_reported_once_with_counts(read, caplog):
+@pytest.fixture
+def without_runtime(monkeypatch):
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+
+
+def test_left_out_operators_are_reported_once_with_counts(read, caplog, without_runtime):
     nodes = [
         helper.make_node("Relu", ["x"], ["a"]),
         helper.make_node("Relu", ["a"], ["b"]),
         helper.make_node("Fused", ["b"], ["c"], domain="own"),
         helper.make_node("MatMul", ["c", "x"], ["y"]),
     ]
-    with pytest.raises(InputError, match=r"shape of 'c' is unknown: it is lost at own\.Fused"):
+    with pytest.raises(InputError, match=r"shape of 'c' is unknown: it is lost at own\.Fused.*pip install"):
         read(model_of(nodes, {"x": (4, 4)}))
     declared = [helper.make_tensor_value_info("c", onnx.TensorProto.FLOAT, (3, 4))]
     for _ in range(2):
         workload = read(model_of(nodes, {"x": (4, 4)}, value_info=declared))
-    assert workload.notices == (
+    assert "shapes are not confirmed" in workload.notices[2]
+    assert workload.notices[:2] == (
         "model: operators left out: Relu × 2, own.Fused × 1",
         "model: its MACs may be too low, because these are not read: own.Fused",
     )
-    assert [caplog.text.count(notice) for notice in workload.notices] == [1, 1]
+    assert [caplog.text.count(notice) for notice in workload.notices] == [1, 1, 1]
 
 
 def calling_functions(depth, last):
@@ -214,7 +221,7 @@ def test_weights_are_never_loaded(tmp_path):
         (single("Conv", [(1, 5, 8, 8), (4, 3, 3, 3)]), "channels"),
         (single("Conv", [(1, 3, 8, 8), (4, 3, 3, 3)], strides=[0, 0]), "stride"),
         (single("Conv", [(1, 3, 8, 8), (4, 3, 3, 3)], kernel_shape=[5, 5]), "kernel_shape"),
-        (single("MatMul", [(2, 3), (4, 5)]), "Incompatible"),
+        (single("MatMul", [(2, 3), (4, 5)]), "cannot be multiplied"),
         (single("MatMul", [(2**40, 2**40), (2**40, 2)]), "overflow"),
         (single("Relu", [(2, 3)]), "no convolution or matrix product"),
         (b"\x08\x08", "cut off or damaged"),
@@ -222,7 +229,7 @@ def test_weights_are_never_loaded(tmp_path):
     ],
     ids=range(9),
 )
-def test_bad_models_are_refused(read, model, message):
+def test_bad_models_are_refused(read, model, message, without_runtime):
     with pytest.raises(InputError, match=f"model.bin: .*{message}"):
         read(model)
 
@@ -233,7 +240,7 @@ def test_a_pointer_in_place_of_a_model_is_explained(tmp_path):
         read_workload(tmp_path / "model.onnx")
 
 
-def test_cut_files_are_refused_and_damaged_ones_never_crash(read):
+def test_cut_files_are_refused_and_damaged_ones_never_crash(read, without_runtime):
     whole, rng = (LIGHT / "light_bvlc_alexnet.onnx").read_bytes(), random.Random(0)
     for length in rng.sample(range(len(whole)), 50):
         with pytest.raises(InputError):

@@ -1,16 +1,12 @@
 """From tensor operators' shapes to layers: what the zoo and the ONNX and torch readers share."""
 
-import dataclasses
 import itertools
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from m3e_env.base.checks import MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError
 from m3e_env.workloads.layer import Layer, Pair
-from m3e_env.workloads.workload import Workload
 
 Shape = tuple[int, ...]
 
@@ -66,7 +62,7 @@ def product(m: int, n: int, k: int, *, groups: int = 1, batch: int = 1, **labels
     return Layer.gemm(m, n, k, groups=groups, batch=batch, **labels)
 
 
-def matmul(left: Shape, right: Shape) -> Layer:
+def matmul(left: Shape, right: Shape, **labels: Any) -> Layer:
     """A product with NumPy's rules for vectors and broadcasting."""
     *left_stack, m, k = left if len(left) > 1 else (1, *left)
     *right_stack, _, n = right if len(right) > 1 else (*right, 1)
@@ -78,42 +74,4 @@ def matmul(left: Shape, right: Shape) -> Layer:
             n *= theirs
         else:
             groups *= ours
-    return product(m, n, k, groups=groups, batch=batch)
-
-
-def attention(query: Shape, key: Shape, value: Shape) -> list[Layer]:
-    """Shapes are (..., tokens, width). Query heads that share a key head make one taller product."""
-    stacks = itertools.zip_longest(reversed(query[:-2]), reversed(key[:-2]), fillvalue=1)
-    groups = math.prod(key[:-2])
-    rows = query[-2] * math.prod(max(pair) for pair in stacks) // groups
-    return [
-        product(rows, key[-2], query[-1], groups=groups, name="scores"),
-        product(rows, value[-1], key[-2], groups=groups, name="context"),
-    ]
-
-
-class Tally:
-    """The layers found in one model so far, and the operators that gave none."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.layers: list[Layer] = []
-        self.left_out: Counter[str] = Counter()
-
-    def add(self, name: str, layers: Iterable[Layer]) -> None:
-        for layer in layers:
-            position = whole_number("the number of layers", len(self.layers) + 1, high=MAX_JOBS) - 1
-            label = f"{name}.{layer.name}" if layer.name else name
-            self.layers.append(dataclasses.replace(layer, name=label, tenant=self.name, position=position))
-
-    def workload(self, may_hold_macs: Iterable[str]) -> Workload:
-        """`may_hold_macs` are the left-out operators whose absence can make the total too low."""
-        counts = ", ".join(f"{name[:60]} × {count:,}" for name, count in self.left_out.most_common(60))
-        if len(self.left_out) > 60:
-            counts += f" and {len(self.left_out) - 60:,} more kinds"
-        if not self.layers:
-            raise InputError(f"no convolution or matrix product to count; its operators: {counts or 'none'}")
-        notices = [f"{self.name}: operators left out: {counts}"] if counts else []
-        if doubtful := ", ".join(name[:60] for name in sorted(may_hold_macs)[:60]):
-            notices.append(f"{self.name}: its MACs may be too low, because these are not read: {doubtful}")
-        return Workload(self.name, tuple(self.layers), tuple(notices))
+    return product(m, n, k, groups=groups, batch=batch, **labels)

@@ -4,12 +4,9 @@ import itertools
 from typing import Any, NamedTuple
 
 from m3e_env.base.errors import InputError
-from m3e_env.workloads.graph import Edge
+from m3e_env.workloads.graph import Edge, Sources
 from m3e_env.workloads.layer import Layer, Pair
 from m3e_env.workloads.readers import operators
-
-# The layers that must end before a tensor exists, by index. A model's input has none.
-Sources = tuple[int, ...]
 
 
 class Maps(NamedTuple):

@@ -24,6 +24,8 @@ _CHILDREN = {
 }
 # A tensor's values, and a node's notes, in which exporters store whole stack traces.
 _SKIPPED = {"tensor": (4, 5, 6, 7, 9, 10, 11), "node": (6, 9)}
+# A tensor whose values were skipped gets this note (field 12), then its own offset and size in the file.
+PLACE_NOTE = "m3e: in the model's file at "
 _VARINT, _SIZED, _FIXED_BYTES = 0, 2, {1: 8, 5: 4}
 _MAX_DEPTH = 100
 DAMAGED = "not a whole ONNX model (cut off or damaged); export or copy it again"
@@ -84,7 +86,11 @@ class _Copier:
             return b""
         child = _CHILDREN[kind].get(number)
         if child and size > (SMALL_TENSOR_BYTES if child == "tensor" else SMALL_MESSAGE_BYTES):
-            content = self.message(child, self.stream.tell() + size, depth + 1)
+            start = self.stream.tell()
+            content = self.message(child, start + size, depth + 1)
+            if child == "tensor":
+                note = f"{PLACE_NOTE}{start} {size}".encode()
+                content += _encoded(12 << 3 | _SIZED) + _encoded(len(note)) + note
         else:
             content = self._keep(size)
         return _encoded(tag) + _encoded(len(content)) + content

@@ -1,6 +1,5 @@
-"""The ONNX operators that are counted, each as a function from its shapes to layers."""
+"""The standard ONNX operators that are counted, each as a function from its shapes to layers."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,21 +7,37 @@ from typing import Any
 
 from m3e_env.base.errors import InputError
 from m3e_env.workloads.layer import Layer
-from m3e_env.workloads.readers import operators
+from m3e_env.workloads.readers import compound, operators
 from m3e_env.workloads.readers.operators import Shape
+from m3e_env.workloads.readers.tally import Call, Operand
 
 
 @dataclass(frozen=True)
 class Node:
-    """An operator with its operands' shapes. An optional operand that is absent has the shape ()."""
+    """An operator with its operands. One that is absent has the shape (). Only convolutions get `output`."""
 
-    operands: list[Shape]
+    call: Call
+    operands: list[Operand]
     output: Shape
     attributes: dict[str, Any]
 
+    @property
+    def shapes(self) -> list[Shape]:
+        return [operand.shape for operand in self.operands]
 
-def _convolution(node: Node, transposed: bool = False) -> list[Layer]:
-    (input, weight), output, given = node.operands, node.output, node.attributes
+    def add(self, layer: Layer) -> None:
+        """The operator's one layer, at the precision of its first two operands."""
+        self.call.add(compound.quantised(layer, self.operands[0].bits, self.operands[1].bits))
+
+
+# An operator's reader, and which of its inputs are that reader's operands (None for all).
+Counted = tuple[Callable[[Node], object], tuple[int, ...] | None]
+
+
+def convolution(node: Node, transposed: bool = False) -> None:
+    (input, weight), output, given = node.shapes, node.output, node.attributes
+    if given.get("channels_last"):
+        input, output = ((shape[0], shape[-1], *shape[1:-1]) for shape in (input, output))
     axes = len(weight) - 2
     if axes < 1 or not len(input) == len(weight) == len(output):
         raise InputError(f"its input {input}, weights {weight} and output {output} do not match")
@@ -44,48 +59,67 @@ def _convolution(node: Node, transposed: bool = False) -> list[Layer]:
         if reach > size + total and not transposed:
             raise InputError(f"the filter ({reach}) is larger than its padded input ({size + total})")
     settings = {"stride": strides, "padding": padding, "dilation": dilations, "groups": given.get("group", 1)}
-    return [operators.convolution(input, weight, output, transposed=transposed, **settings)]
+    node.add(operators.convolution(input, weight, output, transposed=transposed, **settings))
 
 
-def _gemm(node: Node) -> list[Layer]:
-    left, right = node.operands
-    left = left[::-1] if node.attributes.get("transA") else left
-    right = right[::-1] if node.attributes.get("transB") else right
-    return _matmul(dataclasses.replace(node, operands=[left, right]))
+def _causal_convolution(node: Node) -> None:
+    input, weight = node.shapes
+    dilation = node.attributes.get("dilation", 1)
+    settings = {"stride": [1], "padding": [dilation * (weight[2] - 1)], "dilation": [dilation]}
+    node.add(operators.convolution(input, weight, input, groups=input[1], transposed=False, **settings))
 
 
-def _matmul(node: Node) -> list[Layer]:
-    left, right = node.operands
+def matmul(node: Node) -> None:
+    left, right = (_transposed(node, side, shape) for side, shape in zip("AB", node.shapes, strict=True))
     if not (left and right and left[-1] == right[-2:][0]):
         raise InputError(f"the shapes {left} and {right} cannot be multiplied")
-    return [operators.matmul(left, right)]
+    node.add(operators.matmul(left, right))
 
 
-def _einsum(node: Node) -> list[Layer]:
-    """A product of two operands with a summed index. Any other equation gives no layer."""
-    terms, arrow, result = node.attributes["equation"].decode().replace(" ", "").partition("->")
-    if terms.count(",") != 1:
-        return []
-    left, right = map(_sizes_by_index, terms.split(","), node.operands)
-    summed = {
-        index for index in left.keys() & right.keys() if index.isalpha() and not (arrow and index in result)
+def _transposed(node: Node, side: str, shape: Shape) -> Shape:
+    if node.attributes.get(f"transBatch{side}"):
+        shape = (*shape[1:-1], shape[0], shape[-1])
+    return (*shape[:-2], *shape[-2:][::-1]) if node.attributes.get(f"trans{side}") else shape
+
+
+def _grouped_matmul(node: Node) -> None:
+    (_, k), (experts, *matrix), choices = node.shapes
+    n = matrix[0 if node.attributes.get("transB") else 1]
+    for expert, rows in enumerate(compound.even_shares(node.call, math.prod(choices), experts)):
+        node.add(operators.product(rows, n, k, name=f"expert{expert}"))
+
+
+def _einsum(node: Node) -> None:
+    """Operands are multiplied from left to right, as ONNX Runtime does. A step with no sum gives no layer."""
+    written, arrow, result = node.attributes["equation"].decode().replace(" ", "").partition("->")
+    terms = [_sizes_by_index(*pair) for pair in zip(written.split(","), node.shapes, strict=True)]
+    in_result = {
+        index
+        for term in terms
+        for index in term
+        if not index.isalpha() or (index in result if arrow else written.count(index) == 1)
     }
-    if not summed:
-        return []
+    left, sources = terms[0], node.operands[0].sources
+    for step, right in enumerate(terms[1:], 1):
+        needed = in_result.union(*terms[step + 1 :])
+        summed = (left.keys() & right.keys()) - needed
+        sources = node.call.tally.join(sources, node.operands[step].sources)
+        if summed:
+            layer = _contraction(left, right, summed, needed, f"product{step}" if len(terms) > 2 else "")
+            sources = node.call.add(layer, sources)
+        left = {i: max(left.get(i, 1), right.get(i, 1)) for i in (left.keys() | right.keys()) & needed}
+
+
+def _contraction(
+    left: dict[str, int], right: dict[str, int], summed: set[str], needed: set[str], name: str
+) -> Layer:
     # An index of size 1 is broadcast. One that appears nowhere else is summed before the product.
-    left, right = (
-        {
-            index: size
-            for index, size in sizes.items()
-            if size > 1 and (index in summed or index in result or not (arrow and index.isalpha()))
-        }
-        for sizes in (left, right)
-    )
-    shared = left.keys() & right.keys()
-    m = math.prod(left[index] for index in left.keys() - shared - summed)
-    n = math.prod(right[index] for index in right.keys() - shared - summed)
-    k = math.prod(left[index] for index in shared & summed)
-    return [operators.product(m, n, k, groups=math.prod(left[index] for index in shared - summed))]
+    ours, theirs = ({i for i, size in term.items() if size > 1} for term in (left, right))
+    m = math.prod(left[index] for index in (ours - theirs) & needed)
+    n = math.prod(right[index] for index in (theirs - ours) & needed)
+    k = math.prod(left[index] for index in ours & theirs & summed)
+    groups = math.prod(left[index] for index in ours & theirs & needed)
+    return operators.product(m, n, k, groups=groups, name=name)
 
 
 def _sizes_by_index(term: str, shape: Shape) -> dict[str, int]:
@@ -95,43 +129,47 @@ def _sizes_by_index(term: str, shape: Shape) -> dict[str, int]:
     return dict(zip([*before, *unnamed, *after], shape, strict=True))
 
 
-def _recurrent(node: Node) -> list[Layer]:
-    input, input_weights, recurrent_weights = node.operands
-    steps, batch = input[1::-1] if node.attributes.get("layout") else input[:2]
-    if input_weights[0] > 2:
-        raise InputError(f"its weights {input_weights} have more than two directions")
-    return [
-        operators.product(steps, weights[1], weights[2], batch=batch, name=name + suffix)
-        for suffix in ("", "_reverse")[: input_weights[0]]
-        for name, weights in (("input", input_weights), ("recurrent", recurrent_weights))
+def recurrent(node: Node, inputs_first: bool = False) -> None:
+    input, *matrices = node.operands
+    steps, batch = input.shape[1::-1] if node.attributes.get("layout") else input.shape[:2]
+    if matrices[0].shape[0] > 2:
+        raise InputError(f"its weights {matrices[0].shape} have more than two directions")
+
+    def product(weights: Operand, name: str) -> Layer:
+        n, k = weights.shape[:0:-1] if inputs_first else weights.shape[1:]
+        return operators.product(steps, n, k, batch=batch, name=name, weight_bits=weights.bits)
+
+    directions = [
+        [product(matrices[0], "input" + suffix), product(matrices[1], "recurrent" + suffix)]
+        for suffix in ("", "_reverse")[: matrices[0].shape[0]]
     ]
+    compound.recurrent(node.call, directions, node.call.tally.join(input.sources, matrices[0].sources))
 
 
-def _attention(node: Node) -> list[Layer]:
+def _attention(node: Node) -> None:
     query, key, value, past = node.operands
-    if len(query) == 3:  # the heads are packed into the last axis
-        heads = [node.attributes[name] for name in ("q_num_heads", "kv_num_heads", "kv_num_heads")]
-        query, key, value = (
-            (batch, count, tokens, width // count)
-            for (batch, tokens, width), count in zip((query, key, value), heads, strict=True)
-        )
-    return operators.attention(query, (*key[:2], key[2] + (past[2] if past else 0), key[3]), value)
+    if len(query.shape) == 3:  # the heads are packed into the last axis
+        query = compound.split_heads(query, node.attributes["q_num_heads"])
+        key, value = (compound.split_heads(each, node.attributes["kv_num_heads"]) for each in (key, value))
+    compound.attention(node.call, query, with_past(node, key, past), value)
 
 
-# Each operator's reader, and which of its inputs are that reader's operands.
-COUNTED: dict[str, tuple[Callable[[Node], list[Layer]], tuple[int, ...]]] = {
-    "Conv": (_convolution, (0, 1)),
-    "ConvInteger": (_convolution, (0, 1)),
-    "QLinearConv": (_convolution, (0, 3)),
-    "DeformConv": (_convolution, (0, 1)),
-    "ConvTranspose": (lambda node: _convolution(node, transposed=True), (0, 1)),
-    "Gemm": (_gemm, (0, 1)),
-    "MatMul": (_matmul, (0, 1)),
-    "MatMulInteger": (_matmul, (0, 1)),
-    "QLinearMatMul": (_matmul, (0, 3)),
-    "Einsum": (_einsum, (0, 1)),
-    "RNN": (_recurrent, (0, 1, 2)),
-    "GRU": (_recurrent, (0, 1, 2)),
-    "LSTM": (_recurrent, (0, 1, 2)),
+def with_past(node: Node, key: Operand, past: Operand) -> Operand:
+    """The keys after those of earlier calls."""
+    batch, heads, tokens, width = key.shape
+    tokens += past.shape[-2] if past.shape else 0
+    return Operand((batch, heads, tokens, width), node.call.tally.join(key.sources, past.sources))
+
+
+STANDARD: dict[str, Counted] = {
+    **dict.fromkeys(("Conv", "ConvInteger", "DeformConv"), (convolution, (0, 1))),
+    "QLinearConv": (convolution, (0, 3)),
+    "ConvTranspose": (lambda node: convolution(node, transposed=True), (0, 1)),
+    "CausalConvWithState": (_causal_convolution, (0, 1)),
+    **dict.fromkeys(("Gemm", "MatMul", "MatMulInteger"), (matmul, (0, 1))),
+    "QLinearMatMul": (matmul, (0, 3)),
+    "GroupedMatMul": (_grouped_matmul, (0, 1, 2)),
+    "Einsum": (_einsum, None),
+    **dict.fromkeys(("RNN", "GRU", "LSTM"), (recurrent, (0, 1, 2))),
     "Attention": (_attention, (0, 1, 2, 4)),
 }

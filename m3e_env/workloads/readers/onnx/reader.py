@@ -1,42 +1,39 @@
-"""A workload from an ONNX model. Only shapes are read: no weights, and no file but the model's own."""
+"""A workload from an ONNX model. Its shapes are inferred, or else taken from one run."""
 
-import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, inliner
 
-from m3e_env.base.errors import InputError, errors_at
+from m3e_env.base.errors import InputError, errors_at, notify
 from m3e_env.files.storage import PathLike
-from m3e_env.workloads.layer import Layer
+from m3e_env.workloads.readers.onnx.count import count, shapes_needed
 from m3e_env.workloads.readers.onnx.file import DAMAGED, read_without_weights
-from m3e_env.workloads.readers.onnx.layers import COUNTED, Node
-from m3e_env.workloads.readers.onnx.shapes import Shapes, operator_name
-from m3e_env.workloads.readers.operators import Tally
+from m3e_env.workloads.readers.onnx.inputs import EXAMPLE_HINT, Arrays, set_inputs
+from m3e_env.workloads.readers.onnx.nodes import expanded_size
+from m3e_env.workloads.readers.onnx.runtime import Run, run_once
+from m3e_env.workloads.readers.onnx.shapes import Shapes
+from m3e_env.workloads.readers.operators import Shape
+from m3e_env.workloads.readers.tally import Tally
 from m3e_env.workloads.workload import Workload
 
 MAX_NODES = 200_000
-_MAY_HOLD_MACS = {"If", "Loop", "Scan", "SequenceMap", "Einsum", "LinearAttention", "CausalConvWithState"}
 
 
-def read_onnx(path: PathLike, dimensions: Mapping[str, int]) -> Workload:
+def read_onnx(path: PathLike, dimensions: Mapping[str, int], example_input: Any = None) -> Workload:
     with errors_at(path):
-        model = _load(path)
-        shapes, tally, doubtful = Shapes(model, dimensions), Tally(Path(path).stem), set()
-        for index, node in enumerate(model.graph.node, 1):
-            operator = operator_name(node)
-            name = str(node.name or f"{operator}_{index}")
-            shapes.visit(node)
-            with errors_at(f"{operator[:60]} node {name[:80]!r}"):
-                layers = _layers(node, shapes) if operator in COUNTED else []
-            tally.add(name, layers)
-            if not layers and not _is_constant(node, shapes):
-                tally.left_out[operator] += 1
-                if operator in _MAY_HOLD_MACS or not onnx.defs.has(operator):
-                    doubtful.add(operator)
-        return tally.workload(doubtful)
+        model, tally = _load(path), Tally(Path(path).stem)
+        try:
+            example = set_inputs(model.graph, dimensions, example_input)
+            graph = Shapes(model, example)
+            count(tally, model, graph, _true_shapes(path, model, graph, example, tally.remarks))
+        except InputError:
+            raise
+        except (IndexError, TypeError, ValueError) as error:  # such as names that are not text
+            raise InputError(f"{DAMAGED} ({type(error).__name__}: {str(error)[:200]})") from error
+        return tally.workload()
 
 
 def _load(path: PathLike) -> onnx.ModelProto:
@@ -48,54 +45,55 @@ def _load(path: PathLike) -> onnx.ModelProto:
         raise InputError("too large for the memory that is free") from error
     if not (model.HasField("graph") and model.opset_import):
         raise InputError(DAMAGED)
-    if len(model.graph.node) > MAX_NODES or (model.functions and _inlined_size(model) > MAX_NODES):
+    if len(model.graph.node) > MAX_NODES or expanded_size(model) > MAX_NODES:
         raise InputError(f"its graph is past the limit of {MAX_NODES:,} nodes; split the model")
+    return model
+
+
+def _true_shapes(
+    path: PathLike, model: onnx.ModelProto, graph: Shapes, example: Arrays, remarks: list[str]
+) -> Mapping[str, Shape]:
+    """Inference comes first, then a run, and last what the file declares, which may be for other sizes."""
+    needed = shapes_needed(graph)
+    doubt = _first_unknown(graph, needed) or graph.conflict
+    if graph.fault and graph.fault not in doubt:
+        remarks.append(f"it may not run at these sizes, because ONNX rejects {graph.fault}")
+    if not (doubt and needed):
+        return graph.known
+    notify(f"{Path(path).stem}: running it once in ONNX Runtime, because {doubt}")
     try:
-        return inliner.inline_local_functions(model) if model.functions else model
-    except Exception as error:  # ONNX raises many kinds
-        raise InputError(f"its functions cannot be inlined ({str(error)[:200]})") from error
+        run = run_once(path, model, graph, example, needed)
+    except InputError as error:
+        failure = f"the run in ONNX Runtime failed ({error})"
+        declared = Shapes(model, example, last_resort=True)
+        if unknown := _first_unknown(declared, needed):
+            advice = "" if example else f"; if it needs real data, {EXAMPLE_HINT}"
+            raise type(error)(f"{unknown}, and {failure}{advice}") from error
+        remarks.append(f"its shapes are not confirmed: {doubt}, and {failure}")
+        return declared.known
+    remarks += _stand_ins(run)
+    return run.shapes
 
 
-def _inlined_size(model: onnx.ModelProto) -> int:
-    """Nested function calls can grow exponentially, so they are counted before they are expanded."""
-    bodies = {(entry.domain, entry.name, entry.overload): entry.node for entry in model.functions}
-
-    def size(nodes: Iterable[onnx.NodeProto]) -> int:
-        return sum(
-            call_size((node.domain, node.op_type, node.overload))
-            + sum(
-                size(graph.node) for attribute in node.attribute for graph in (attribute.g, *attribute.graphs)
+def _first_unknown(graph: Shapes, needed: list[str]) -> str:
+    for name in needed:
+        if name not in graph.known:
+            cause = (
+                f"it is lost at {graph.lost[name]}" if name in graph.lost else "the graph does not give it"
             )
-            for node in nodes
+            return f"the shape of {name[:80]!r} is unknown: {cause}"
+    return ""
+
+
+def _stand_ins(run: Run) -> list[str]:
+    remarks, risk = [], "so sizes that depend on the data may be wrong"
+    if inputs := ", ".join(repr(name[:60]) for name in run.made_up_inputs[:6]):
+        more = " and others" * (len(run.made_up_inputs) > 6)
+        remarks.append(
+            f"its shapes come from a run with {run.filling} for {inputs}{more}, {risk}; {EXAMPLE_HINT}"
         )
-
-    @functools.cache
-    def call_size(key: tuple[str, str, str]) -> int:
-        return 1 + size(bodies.get(key, ()))
-
-    try:
-        return size(model.graph.node)
-    except RecursionError as error:
-        raise InputError("its functions call themselves, or are nested too deeply") from error
-
-
-def _layers(node: onnx.NodeProto, shapes: Shapes) -> list[Layer]:
-    read, positions = COUNTED[node.op_type]
-    names = [node.input[position] if position < len(node.input) else "" for position in positions]
-    operands = [shapes.of(name) if name else () for name in names]
-    if any(0 in shape for shape in operands[:3]):  # an empty tensor needs no arithmetic
-        return []
-    try:
-        attributes = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
-        return read(Node(operands, shapes.of(next(filter(None, node.output), "")), attributes))
-    except InputError:
-        raise
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
-        raise InputError(f"its attributes do not suit its operands {operands}; export it again") from error
-
-
-def _is_constant(node: onnx.NodeProto, shapes: Shapes) -> bool:
-    """Weights and arithmetic on shapes are no work at inference, so they are not worth a notice."""
-    return node.op_type in ("Constant", "ConstantOfShape") or (
-        bool(node.output) and all(name in shapes.values for name in node.output)
-    )
+    if files := ", ".join(repr(name[:80]) for name in run.absent_files[:6]):
+        remarks.append(
+            f"it ran with zeros for the weights in {files}, which its folder does not hold, {risk}"
+        )
+    return remarks

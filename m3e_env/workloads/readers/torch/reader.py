@@ -1,162 +1,179 @@
 """A workload from a torch module: one forward pass, watched at the dispatcher so that every call counts."""
 
 import contextlib
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 from m3e_env.base.errors import InputError, errors_at
-from m3e_env.workloads.layer import Layer
-from m3e_env.workloads.readers import operators
+from m3e_env.workloads.readers.tally import Call, Tally
+from m3e_env.workloads.readers.torch.flow import Flow, tensors_in
+from m3e_env.workloads.readers.torch.layers import COUNTED, Use
+from m3e_env.workloads.readers.torch.quiet import holds_no_macs
+from m3e_env.workloads.readers.torch.state import Snapshot, memory_of
 from m3e_env.workloads.workload import Workload
-
-# Operators from extensions, and torch's special kernels for products.
-_MAY_HOLD_MACS = re.compile(
-    r"^(?!prim|profiler)\w+::|conv(?!ert)|(linear|mm)(_|$)|matmul|attention|rnn|lstm|gru"
-)
 
 
 def read_module(module: torch.nn.Module, example_input: Any) -> Workload:
-    recorder = _Recorder(type(module).__name__)
-    with errors_at(recorder.tally.name):
+    name = type(module).__name__
+    with errors_at(name):
         if any(map(torch.nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
             raise InputError("it has lazy layers; run it once before reading it")
-        with _borrowed(module), _named(module, recorder.scopes), torch.inference_mode(), recorder:
+        snapshot = Snapshot(module, example_input)
+        recorder = _Recorder(Tally(name), snapshot)
+        with _plain_torch():
             try:
-                if isinstance(example_input, Mapping):
-                    module(**example_input)
-                else:
-                    module(*(example_input if type(example_input) is tuple else (example_input,)))
-            except InputError:
-                raise
-            except Exception as error:  # the user's own code, which can raise anything
-                raise InputError(
-                    f"it failed on example_input ({type(error).__name__}: {error}); pass a tensor, "
-                    "a tuple of arguments or a dict of keyword arguments"
-                ) from error
-        return recorder.tally.workload(recorder.doubtful)
+                for buffer in module.buffers():  # batch normalisation writes to these unannounced
+                    snapshot.before_write(buffer)
+                with _Recorder(Tally(name), snapshot):  # an overridden eval() may merge weights
+                    _evaluation_mode(module)
+                with _named(module, recorder.scopes), _Exits(recorder.flow), recorder:
+                    _forward(module, example_input)
+            finally:
+                snapshot.restore()
+        return recorder.tally.workload()
+
+
+def _evaluation_mode(module: torch.nn.Module) -> None:
+    try:
+        module.eval()
+    except NotImplementedError:  # an exported program, whose mode is fixed
+        pass
+    except Exception as error:  # the user's own code
+        raise InputError(f"its eval() failed ({type(error).__name__}: {error})") from error
+
+
+def _forward(module: torch.nn.Module, example_input: Any) -> None:
+    try:
+        if isinstance(example_input, Mapping):
+            module(**example_input)
+        else:
+            module(*(example_input if type(example_input) is tuple else (example_input,)))
+    except InputError:
+        raise
+    except Exception as error:  # the user's own code, which can raise anything
+        raise InputError(
+            f"it failed on example_input ({type(error).__name__}: {error}); pass a tensor, "
+            "a tuple of arguments or a dict of keyword arguments"
+        ) from error
+
+
+@contextlib.contextmanager
+def _plain_torch() -> Iterator[None]:
+    """Settings under which the operators depend on the module and its input alone."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(torch.backends.mha.set_fastpath_enabled, torch.backends.mha.get_fastpath_enabled())
+        torch.backends.mha.set_fastpath_enabled(False)  # it drops padded tokens, and the submodules' names
+        stack.enter_context(torch.backends.opt_einsum.flags(enabled=False))
+        stack.enter_context(torch.jit.optimized_execution(False))
+        if hasattr(torch.compiler, "set_stance"):
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(0)
+        # Below autograd, composite operators arrive whole. Inference mode does that too, but its tensors
+        # would spoil any cache that keeps them.
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(torch._C._AutoDispatchBelowAutograd())
+        versions = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
+        stack.enter_context(torch._C._ExcludeDispatchKeyGuard(versions))
+        yield
 
 
 class _Recorder(TorchDispatchMode):
-    """In inference mode composite operators arrive whole. Those not counted are opened, to look inside."""
+    """Composite operators that are not counted are opened, to look inside."""
 
-    def __init__(self, name: str) -> None:
+    supports_higher_order_operators = True
+
+    def __init__(self, tally: Tally, snapshot: Snapshot) -> None:
         super().__init__()
-        self.tally = operators.Tally(name)
+        self.tally = tally
+        self.snapshot = snapshot
+        self.flow = Flow(tally)
         self.scopes = [""]
-        self.doubtful: set[str] = set()
         self.depth = 0
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs, name = kwargs or {}, func.name().partition(".")[0].removeprefix("aten::")
-        operands = [value for value in tree_leaves(args) if isinstance(value, torch.Tensor)]
-        if read := _COUNTED.get(name.rstrip("_")):
-            result = func(*args, **kwargs)
-            if all(operand.numel() for operand in operands):  # an empty tensor needs no arithmetic
-                self.tally.add(self.scopes[-1] or name, read(result, *args))
-            return result
-        layers_before = len(self.tally.layers)
-        self.depth += 1
-        try:
-            with self:
-                result = func.decompose(*args, **kwargs)
-        finally:
-            self.depth -= 1
+        layers_before, result = len(self.tally.layers), NotImplemented
+        if name.rstrip("_") not in COUNTED:
+            self.depth += 1
+            try:
+                result = self._open(func, name, args, kwargs)
+            finally:
+                self.depth -= 1
         if result is NotImplemented:
-            result = func(*args, **kwargs)
-            if _MAY_HOLD_MACS.search(name):
-                self.doubtful.add(name)
-        if self.depth == 0 and operands and not func.is_view and len(self.tally.layers) == layers_before:
+            result = self._run(func, name, args, kwargs)
+        is_work = tensors_in(args) and not getattr(func, "is_view", False)
+        if self.depth == 0 and is_work and len(self.tally.layers) == layers_before:
             self.tally.left_out[name.strip("_")] += 1
         return result
 
+    def _open(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        with self:
+            if name == "cond":
+                return args[1 if args[0] else 2](*args[3])
+            return func.decompose(*args, **kwargs) if hasattr(func, "decompose") else NotImplemented
 
-def _convolution(result: Any, input: Any, weight: Any, bias: Any, *settings: Any) -> list[Layer]:
-    stride, padding, dilation = (list(sizes) * ((weight.ndim - 2) // len(sizes)) for sizes in settings[:3])
-    return [
-        operators.convolution(
-            tuple(input.shape),
-            tuple(weight.shape),
-            tuple(result.shape),
-            stride=stride,
-            padding=padding,
-            dilation=dilation,
-            transposed=settings[3],
-            groups=settings[5],
-        )
+    def _run(self, func: Any, name: str, args: Any, kwargs: Any) -> Any:
+        written, inputs = _written(func, args, kwargs), tensors_in(args, kwargs)
+        for tensor in written:
+            self.snapshot.before_write(tensor)
+        result = func(*args, **kwargs)
+        reads_values = not (name.endswith("_like") or name.startswith("new_"))
+        call = Call(self.tally, self.scopes[-1] or name, self.flow.sources(inputs if reads_values else []))
+        if name.rstrip("_") in COUNTED:
+            self._count(Use(name, call, self.flow, result), args)
+        elif not holds_no_macs(func):
+            self.tally.doubtful.add(name)
+        if name in ("_local_scalar_dense", "equal", "allclose"):
+            self.flow.read_by_python(inputs)
+        viewed = {id(memory_of(tensor)) for tensor in inputs}
+        fresh = [tensor for tensor in tensors_in(result) if id(memory_of(tensor)) not in viewed]
+        pointwise = torch.Tag.pointwise in getattr(func, "tags", ())
+        repeats, sources = self.flow.repeats_after(name, pointwise, args, result), call.result()
+        for tensor in (*fresh, *written):
+            self.flow.write(tensor, sources, repeats)
+        return result
+
+    def _count(self, use: Use, args: Any) -> None:
+        if not all(
+            operand.numel() for operand in tensors_in(args[:3])
+        ):  # an empty tensor needs no arithmetic
+            return
+        try:
+            COUNTED[use.name.rstrip("_")](use, *args)
+        except InputError:
+            raise
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):  # such as ragged tensors
+            self.tally.doubtful.add(use.name)
+
+
+def _written(func: Any, args: Any, kwargs: Any) -> list[torch.Tensor]:
+    """The arguments that an operator changes in place."""
+    if not isinstance(func, torch._ops.OpOverload):
+        return []
+    changed = [
+        args[index] if index < len(args) else kwargs.get(argument.name)
+        for index, argument in enumerate(func._schema.arguments)
+        if argument.alias_info and argument.alias_info.is_write
     ]
+    return tensors_in(changed)
 
 
-def _linear(result: Any, input: Any, weight: Any, *bias: Any) -> list[Layer]:
-    return [operators.matmul(tuple(input.shape), tuple(weight.shape)[::-1])]
+class _Exits(TorchFunctionMode):
+    """Sees the ways out of torch that pass no dispatcher."""
 
+    def __init__(self, flow: Flow) -> None:
+        super().__init__()
+        self.flow = flow
 
-def _matmul(result: Any, left: Any, right: Any, *options: Any) -> list[Layer]:
-    return [operators.matmul(tuple(left.shape), tuple(right.shape))]
-
-
-def _add_matmul(result: Any, addend: Any, *operands: Any) -> list[Layer]:
-    return _matmul(result, *operands)
-
-
-def _attention(result: Any, query: Any, key: Any, value: Any, *options: Any) -> list[Layer]:
-    return operators.attention(tuple(query.shape), tuple(key.shape), tuple(value.shape))
-
-
-def _recurrent(result: Any, input: Any, *rest: Any) -> list[Layer]:
-    """Each weight matrix meets every step of every sample once."""
-    if input.ndim == 2:  # packed: the samples' steps one after another
-        batch, steps, parameters = 1, len(input), rest[2]
-    else:
-        batch_first, parameters = rest[-1], rest[1]
-        batch, steps = input.shape[:2] if batch_first else input.shape[1::-1]
-    matrices = [parameter.shape for parameter in parameters if parameter.ndim == 2]
-    return [
-        operators.product(steps, outputs, inputs, batch=batch, name=f"weight{index}")
-        for index, (outputs, inputs) in enumerate(matrices, 1)
-    ]
-
-
-_COUNTED: dict[str, Callable[..., list[Layer]]] = {
-    **dict.fromkeys(("convolution", "_convolution"), _convolution),
-    "linear": _linear,
-    **dict.fromkeys(("matmul", "mm", "bmm", "mv", "dot", "_int_mm", "_scaled_mm"), _matmul),
-    **dict.fromkeys(("addmm", "baddbmm", "addbmm", "addmv"), _add_matmul),
-    "scaled_dot_product_attention": _attention,
-    **dict.fromkeys(("lstm", "gru", "rnn_tanh", "rnn_relu"), _recurrent),
-}
-
-
-@contextlib.contextmanager
-def _borrowed(module: torch.nn.Module) -> Iterator[None]:
-    """Evaluation mode on copied buffers. Afterwards the attributes and torch's settings are as before."""
-    saved = [
-        (part, part.training, dict(vars(part)), dict(part._buffers.items())) for part in module.modules()
-    ]
-    fused = torch.backends.mha.get_fastpath_enabled()
-    try:
-        torch.backends.mha.set_fastpath_enabled(False)  # the fused transformer layer hides its products
-        for part, _, _, buffers in saved:
-            part.training = False
-            for name, buffer in buffers.items():
-                part._buffers[name] = None if buffer is None else buffer.clone()
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        torch.backends.mha.set_fastpath_enabled(fused)
-        for part, training, attributes, buffers in saved:
-            for name in set(vars(part)) - set(attributes):
-                del vars(part)[name]
-            vars(part).update(attributes)
-            part.training = training
-            for name in set(part._buffers.keys()) - set(buffers):
-                del part._buffers[name]
-            for name, buffer in buffers.items():
-                part._buffers[name] = buffer
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__):
+            self.flow.read_by_python(args[:1])
+        return func(*args, **(kwargs or {}))
 
 
 @contextlib.contextmanager
