@@ -113,6 +113,7 @@ def _unread(
 
 def _is_constant(node: onnx.NodeProto, graph: Shapes) -> bool:
     """Weights and arithmetic on shapes are no work at inference, so they are not worth a notice."""
-    return node.op_type in ("Constant", "ConstantOfShape") or (
-        bool(node.output) and all(name in graph.values for name in node.output)
+    return node.op_type in ("Constant", "ConstantOfShape") or any(
+        names and all(name in graph.values for name in names)
+        for names in (nodes.tensors_read(node), node.output)
     )
