@@ -41,6 +41,9 @@ _BUILT_IN: dict[str, tuple[str, ...]] = {
         rule: ("agents.online.rules:Rule", rule)
         for rule in ("online-fcfs", "edf", "srpt", "least-slack", "prema", "moca")
     },
+    "rolling-magma": ("agents.online.rolling_magma:RollingMagma",),
+    "tuned-rule": ("agents.online.tuned_rule:TunedRule",),
+    "online-policy": ("agents.online.policy:OnlinePolicy",),
     "policy": (_POLICY,),
     "ppo": ("agents.rl.from_scratch:ScratchPPO",),
     "a2c": ("agents.rl.from_scratch:ScratchA2C",),

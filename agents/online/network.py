@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from agents.online.scheduler import WAIT
 from m3e_env.base.compiled import inner, kernel
 from m3e_env.envs.online.dynamics import act
+from m3e_env.envs.online.episodes import OnlineEpisodes
 from m3e_env.envs.online.features import WIDTH, describe_pairs
 from m3e_env.envs.online.state import State, View, view_of
 from m3e_env.envs.online.tables import Tables
@@ -31,9 +32,14 @@ def packed(weights: dict[str, Floats32]) -> Floats32:
     return np.ascontiguousarray(units.reshape(-1, _LANES, WIDTH + 1).transpose(0, 2, 1))
 
 
+def play_greedily(blocks: Floats32, episodes: OnlineEpisodes, limit: int) -> int:
+    """Take up to `limit` decisions in the first episode, and return how many."""
+    features = np.empty(episodes.slots * episodes.max_cores * WIDTH, np.float32)
+    return _play(episodes.state, episodes.tables, blocks, features, limit)
+
+
 @kernel
-def play_greedily(state: State, tables: Tables, blocks: Floats32, features: Floats32, limit: int) -> int:
-    """Take up to `limit` decisions in the first episode, and return how many. `features` is scratch."""
+def _play(state: State, tables: Tables, blocks: Floats32, features: Floats32, limit: int) -> int:
     view, decisions = view_of(state, tables, 0), 0
     while decisions < limit and view.episode.done < view.episode.jobs:
         describe_pairs(view, features)

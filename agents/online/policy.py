@@ -1,15 +1,14 @@
 """The solver `online-policy`: the shipped weights, or those of a user's training run on scenarios."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
 
 from agents.online.network import packed, play_greedily
-from agents.online.scheduler import OnlineSolver
+from agents.online.scheduler import OnlineSolver, Player
 from agents.rl.policy.checkpoint import Checkpoint, load_checkpoint
-from m3e_env import InputError
-from m3e_env.envs.online.episodes import OnlineEpisodes
-from m3e_env.envs.online.features import WIDTH
+from m3e_env import InputError, Instance
 from m3e_env.files.storage import PathLike
 
 PRETRAINED = Path(__file__).parent / "pretrained" / "policy.safetensors"
@@ -36,8 +35,7 @@ class OnlinePolicy(OnlineSolver):
         self.window = checkpoint.window
         self.fingerprint = checkpoint.fingerprint
         self.training = checkpoint.training.in_all()
-        self._network = packed(checkpoint.weights)
+        self._blocks = packed(checkpoint.weights)
 
-    def play(self, episodes: OnlineEpisodes, limit: int) -> int:
-        scratch = np.empty(episodes.slots * episodes.max_cores * WIDTH, np.float32)
-        return play_greedily(episodes.state, episodes.tables, self._network, scratch, limit)
+    def player(self, instance: Instance, objective: str, rng: np.random.Generator) -> Player:
+        return functools.partial(play_greedily, self._blocks)

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from agents.online.scheduler import WAIT, OnlineSolver
-from m3e_env import InputError
+from agents.online.scheduler import WAIT, OnlineSolver, Player
+from m3e_env import InputError, Instance
 from m3e_env.base.compiled import inner, kernel
 from m3e_env.base.errors import unknown_name
 from m3e_env.base.records import Record
@@ -47,7 +47,10 @@ class Rule(OnlineSolver):
             raise InputError(f"hopeless_last must be true or false, not {hopeless_last!r:.80}")
         self.name, self._settings = rule, (RULES.index(rule), hopeless_last)
 
-    def play(self, episodes: OnlineEpisodes, limit: int) -> int:
+    def player(self, instance: Instance, objective: str, rng: np.random.Generator) -> Player:
+        return self._play
+
+    def _play(self, episodes: OnlineEpisodes, limit: int) -> int:
         turns = np.empty(episodes.slots, Turn.dtype)
         return _play(episodes.state, episodes.tables, *self._settings, turns, limit)
 

@@ -2,6 +2,7 @@
 
 import abc
 import time
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from m3e_env.envs.online.layout import OnlineLayout
 from m3e_env.problem.instance import FEATURES
 from m3e_env.problem.objectives import OBJECTIVES
 
+# Takes up to so many decisions in the first of the episodes, and returns how many.
+Player = Callable[[OnlineEpisodes, int], int]
 WAIT = (-1, -1)  # as a (slot, core) pair
 _WORK_BETWEEN_SIGNALS = 2**24  # decisions × slots; Ctrl-C is heard only between calls of a kernel
 
@@ -24,29 +27,27 @@ class OnlineSolver(Solver):
     window: int | None = None
 
     @abc.abstractmethod
-    def play(self, episodes: OnlineEpisodes, limit: int) -> int:
-        """Take up to `limit` decisions in the first of `episodes`, and return how many."""
-
-    def prepare(self, instance: Instance, objective: str, rng: np.random.Generator) -> None:
-        """Forget the last episode, for a solver that remembers anything."""
+    def player(self, instance: Instance, objective: str, rng: np.random.Generator) -> Player:
+        """What takes the decisions of one episode. It may read of `instance` only what is known."""
 
     def warm_up(self) -> None:
         one_job = Instance.from_tables([[1.0]], [[1.0]], 1.0)
-        self.prepare(one_job, "antt", np.random.default_rng(0))
-        self.play(self.started(one_job, "antt"), 1)
-
-    def started(self, instance: Instance, objective: str) -> OnlineEpisodes:
-        slots = min(self.window or instance.num_jobs, instance.num_jobs)
-        episodes = OnlineEpisodes(1, OnlineLayout(slots, instance.num_jobs, instance.num_cores), objective)
-        episodes.start(np.zeros(1, np.int64), instance, None, owner=0)
-        return episodes
+        self.player(one_job, "antt", np.random.default_rng(0))(started(one_job, self.window, "antt"), 1)
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        episodes = self.started(instance, counter.objective)
-        self.prepare(instance, counter.objective, rng)
-        decisions, started = 0, time.perf_counter()
+        episodes = started(instance, self.window, counter.objective)
+        play = self.player(instance, counter.objective, rng)
+        decisions, began = 0, time.perf_counter()
         while not episodes.finished[0]:
-            decisions += self.play(episodes, max(_WORK_BETWEEN_SIGNALS // episodes.slots, 1))
-        counter.details["decision_seconds"] = (time.perf_counter() - started) / decisions
+            decisions += play(episodes, max(_WORK_BETWEEN_SIGNALS // episodes.slots, 1))
+        counter.details["decision_seconds"] = (time.perf_counter() - began) / decisions
         counter.details["decisions"] = decisions
         counter.score(episodes.mapping(0))
+
+
+def started(instance: Instance, window: int | None, objective: str) -> OnlineEpisodes:
+    """One episode at its start, with no padding."""
+    slots = min(window or instance.num_jobs, instance.num_jobs)
+    episodes = OnlineEpisodes(1, OnlineLayout(slots, instance.num_jobs, instance.num_cores), objective)
+    episodes.start(np.zeros(1, np.int64), instance, None, owner=0)
+    return episodes

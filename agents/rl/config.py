@@ -66,6 +66,9 @@ class TrainingConfig:
     observation: str = "features"
     gamma: float = 1.0
     shaping: float | None = None
+    sigma: float = 0.05
+    patience: float = 0.005
+    variation: float = 0.0
     # Only the names of the user's code, since reading a configuration runs none.
     network: str | None = None
     reward: str | None = None
@@ -83,10 +86,13 @@ class TrainingConfig:
         for name in ("envs", "rollout_steps", "epochs", "evaluations", "eval_instances"):
             whole_number(name, getattr(self, name), high=2**20)
         whole_number("group_rollouts", self.group_rollouts, 2, 2**20)
-        if self.algo == "group" and self.envs < self.group_rollouts:
+        if self.algo in ("group", "es") and self.envs < self.group_rollouts:
             raise InputError(f"envs must be at least group_rollouts ({self.group_rollouts}), not {self.envs}")
-        for name in ("learning_rate", "clip", "entropy", "gae_lambda", "gamma"):
-            if positive_number(name, getattr(self, name), or_zero=name not in ("learning_rate", "clip")) > 1:
+        if self.algo == "es" and self.group_rollouts % 2:
+            raise InputError(f"es plays in pairs, so group_rollouts must be even, not {self.group_rollouts}")
+        above_zero = ("learning_rate", "clip", "sigma")
+        for name in (*above_zero, "entropy", "gae_lambda", "gamma", "patience", "variation"):
+            if positive_number(name, getattr(self, name), or_zero=name not in above_zero) > 1:
                 raise InputError(f"{name} must be at most 1, not {getattr(self, name)}")
         if self.shaping is not None:
             positive_number("shaping", self.shaping, or_zero=True)

@@ -30,6 +30,7 @@ ONLINE: dict[str, dict[str, Any]] = {
     "ppo": _PPO_ONLINE,
     "maskable-ppo": _PPO_ONLINE,
     "a2c": _CRITIC_ONLINE | {"rollout_steps": 16, "learning_rate": 5e-3},
+    "es": {"width": 22, "envs": 64, "learning_rate": 0.04, "steps": 50_000_000},
 }
 _ALL_ONLINE = {"window": 8, "order": None, "objective": "misses"}
 

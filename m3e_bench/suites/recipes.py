@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 from m3e_bench.suites.hard_groups import HELD_OUT, hard_group
+from m3e_bench.suites.streams import stream_settings
 from m3e_bench.suites.whole_models import BANDWIDTHS, GraphsRecipe
 from m3e_env.generation.groups import GroupGenerator
 from m3e_env.problem.instance import Instance
@@ -118,6 +119,12 @@ _QUICK = [
     *(GroupRecipe(task, platform, None, 100) for task in ("vision", "mix") for platform in ("S2", "S5")),
 ]
 SOLVERS = ("fcfs", "lpt", "herald", "ai-mt", "random", "std-ga", "magma", "anneal", "magma-plus", "policy")
+_RULES = ("online-fcfs", "edf", "srpt", "least-slack", "prema", "moca")
+_SCHEDULERS = (
+    *_RULES,
+    *(f"{rule}:hopeless_last=true" for rule in _RULES),
+    *("rolling-magma", "tuned-rule", "online-policy", "magma-plus"),
+)
 
 # Each split has its own range of seeds, far from those that `--instances` counts up through.
 DEFINITIONS = {
@@ -144,5 +151,15 @@ DEFINITIONS = {
         },
         ("fcfs", "heft", "random", "std-ga", "magma", "anneal", "magma-plus"),
         seeds=1,
+    ),
+    "realtime": Definition(
+        {
+            "validation": _seeded(6_100_000, stream_settings(3)),
+            "test": _seeded(6_200_000, stream_settings(3)),
+            HELD_OUT: _seeded(6_300_000, stream_settings(2, unseen=True)),
+        },
+        _SCHEDULERS,
+        seeds=1,
+        objective="misses",
     ),
 }

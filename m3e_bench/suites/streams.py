@@ -43,7 +43,7 @@ _REQUESTS = 80  # on average
 _TIGHTEST, _LOOSEST = 1.5, 4.0  # deadlines, in times alone
 _BURST = 4.0
 _WEIGHTS = (1, 2, 4)
-_MOST_JOBS = 60_000  # far above any draw, since bursts have no limit
+_MOST_JOBS = 25_000  # bursts have no limit, but this is eight standard deviations above the largest mean
 
 
 class StreamRecipe(NamedTuple):

@@ -84,7 +84,7 @@ class HeldOutGroups(HeldOut):
 
 
 class HeldOutStreams(HeldOut):
-    what, baselines = "streams", {"edf": 1, "online-fcfs": 1}
+    what, baselines = "streams", {"edf": 1, "online-fcfs": 1, "tuned-rule": 1}
 
     def scores(self, outcomes: list[Outcome]) -> Scores:
         """The mean share missed and the mean ANTT. Any other objective leads, as a ratio to `edf`'s."""

@@ -1,0 +1,98 @@
+"""Evolution strategies for online schedulers: what an episode costs, and which way to step."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from agents.online.scheduler import Player, started
+from m3e_env import Instance, Request
+from m3e_env.base.arrays import Floats
+
+_SHARPNESS = 8  # of the smoothed miss, which is a half at the deadline and 0.14 at 0.8 of the way there
+_WITHOUT_DEADLINE = 0.1  # what such a request costs for each e-fold of its time alone, in misses
+
+
+class Trial(NamedTuple):
+    """Some schedulers' episodes on one instance."""
+
+    costs: Floats  # what evolution minimises
+    returns: Floats  # the sums of the environment's rewards
+    steps: int
+
+
+def try_players(
+    players: Iterable[Player], instance: Instance, window: int | None, objective: str, patience: float
+) -> Trial:
+    """`patience` is what each e-fold of a request's time alone costs beside its deadline, in misses."""
+    episodes, first = started(instance, window, objective), np.zeros(1, np.int64)
+    ends, values, steps = [], [], 0
+    for play in players:
+        episodes.start(first, instance, None, owner=0)
+        steps += play(episodes, 2**62)
+        ends.append(episodes.state.requests["end"][0].copy())
+        values.append(episodes.values[0] / episodes.state.episodes["scale"][0])
+    return Trial(
+        costs_of(instance, objective, np.array(ends), np.array(values), patience), -np.array(values), steps
+    )
+
+
+def costs_of(instance: Instance, objective: str, ends: Floats, values: Floats, patience: float) -> Floats:
+    """From each episode's requests' `ends`. A count of misses has plateaus, so half of it is smoothed."""
+    if objective != "misses":
+        return np.log(np.maximum(values, 1e-300))
+    graph = instance.graph
+    taken, dated = ends - graph.arrival, np.isfinite(graph.deadline)
+    spare = np.minimum((graph.deadline - graph.arrival) / np.maximum(taken, graph.alone), 1e6)
+    missed = 0.5 * (spare < 1) + 0.5 / (1 + spare**_SHARPNESS)
+    delay = np.log(np.maximum(taken / graph.alone, 1)) * np.where(dated, patience, _WITHOUT_DEADLINE)
+    return (missed + delay) @ graph.weight / graph.weight.sum()
+
+
+def uphill(noise: Floats, costs: Sequence[Floats]) -> Floats:
+    """The direction in which costs rise, with coordinates of about the noise's size.
+
+    `costs` holds each instance's, for the parameters plus and minus each of its rows of `noise` in turn.
+    """
+    rises = np.array([each[0::2] - each[1::2] for each in costs])
+    spreads = np.sqrt(np.mean(rises**2, axis=1, keepdims=True))
+    if not spreads.any():
+        return np.zeros(noise.shape[1])
+    weights = (rises / (spreads + spreads.mean())).ravel()  # so that no erratic instance drowns the others
+    return weights @ noise / np.linalg.norm(weights)
+
+
+def varied(instance: Instance, rng: np.random.Generator) -> Instance:
+    """The same requests with other cores, bandwidth, load and deadlines, and sometimes the other sharing."""
+    count = instance.num_cores
+    if instance.allowed is None and rng.random() < 0.5:
+        count = int(rng.integers(1, 2 * count + 1))
+    cores = np.arange(count) if count == instance.num_cores else rng.integers(instance.num_cores, size=count)
+    tables: dict[str, Any] = {
+        name: table[:, cores]
+        for name in ("latency", "demand", "energy", "forecast", "allowed")
+        if (table := getattr(instance, name)) is not None
+    }
+    growth, (memory, pace) = count / instance.num_cores, 2 ** rng.uniform(-1, 1, 2)
+    sharing = "proportional" if rng.random() < 0.2 else instance.sharing
+    chip = Instance.from_tables(
+        bandwidth=instance.bytes_per_cycle * growth * memory,
+        **tables | {"edges": instance.edges, "requests": instance.requests, "sharing": sharing},
+        **{"static_power": instance.static_power, "clock_ghz": instance.clock_ghz},
+    )
+    slower = chip.graph.alone / instance.graph.alone
+    gap = math.sqrt(slower.mean()) / (growth * pace)
+    leeway, undated = 2 ** rng.uniform(-0.5, 2), rng.choice([0.0, 0.3, 1.0], p=[0.6, 0.2, 0.2])
+    stretch = {
+        tenant: None if rng.random() < undated else leeway * 2 ** rng.uniform(-0.3, 0.7)
+        for tenant in dict.fromkeys(instance.tenants)
+    }
+    requests = []
+    for request, its_slower in zip(instance.requests, slower.tolist(), strict=True):
+        arrival, factor = request.arrival * gap, stretch[instance.tenants[request.jobs[0]]]
+        due_in = None if request.deadline is None else request.deadline - request.arrival
+        deadline = None if due_in is None or factor is None else arrival + due_in * its_slower * factor
+        requests.append(Request(request.jobs, arrival, deadline, request.weight))
+    return replace(chip, requests=requests)

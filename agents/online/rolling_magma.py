@@ -1,0 +1,108 @@
+"""`rolling-magma`: MAGMA plans the known jobs again whenever a request is seen, from the forecast."""
+
+import numpy as np
+
+from agents.online.known_jobs import KnownJobs, known_jobs
+from agents.online.rules import Rule
+from agents.online.scheduler import WAIT, OnlineSolver, Player, started
+from m3e_env import Instance, SampleCounter
+from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.checks import MAX_SEED, whole_number
+from m3e_env.base.compiled import kernel
+from m3e_env.base.random_stream import new_stream
+from m3e_env.envs.online.dynamics import act
+from m3e_env.envs.online.episodes import OnlineEpisodes
+from m3e_env.envs.online.state import State, view_of
+from m3e_env.envs.online.tables import Tables
+from m3e_env.simulation.events import IDLE
+from magma.genetic.core_choices import core_choices
+from magma.genetic.evolution import evolve
+from magma.genetic.generation import Genomes, random_genomes
+from magma.genetic.operators import Rates, breed
+
+_POPULATION = 20  # with so few samples, a small one gets further
+_MUTATED_GENES = 4  # of a child on average, where MAGMA's own rate would give more
+_UNPLANNED = -1
+_SEEDING_RULES = Rule("edf", hopeless_last=True), Rule("srpt", hopeless_last=True)
+
+
+class RollingMagma(OnlineSolver):
+    """Between plans, an idle core starts the first of its ready jobs, as the plan's genome says.
+
+    Args:
+        plan_samples: The mappings that MAGMA scores for each plan. They hold only known jobs, so they are
+            not samples of the instance.
+        plan_requests: The most requests in a plan. Those due first go in, and hopeless ones last.
+    """
+
+    name = "rolling-magma"
+
+    def __init__(self, *, plan_samples: int = 200, plan_requests: int = 16) -> None:
+        self._samples = whole_number("plan_samples", plan_samples)
+        self._most_requests = whole_number("plan_requests", plan_requests)
+
+    def player(self, instance: Instance, objective: str, rng: np.random.Generator) -> Player:
+        return _Planner(instance, objective, rng, self._samples, self._most_requests)
+
+
+class _Planner:
+    def __init__(
+        self, instance: Instance, objective: str, rng: np.random.Generator, samples: int, most_requests: int
+    ) -> None:
+        self._instance, self._objective, self._rng = instance, objective, rng
+        self._samples, self._most_requests = samples, most_requests
+        self._cores, self._priorities = np.full(instance.num_jobs, _UNPLANNED), np.zeros(instance.num_jobs)
+
+    def __call__(self, episodes: OnlineEpisodes, limit: int) -> int:
+        """Make one plan, and follow it for as long as it holds, whatever the `limit`."""
+        known = known_jobs(self._instance, episodes, self._most_requests)
+        best = self._plan(known)
+        self._cores[known.jobs], self._priorities[known.jobs] = best.cores[0], best.priorities[0]
+        return _follow(episodes.state, episodes.tables, self._cores, self._priorities, known.is_all)
+
+    def _plan(self, known: KnownJobs) -> Genomes:
+        choices, stream = core_choices(known.instance), new_stream(int(self._rng.integers(MAX_SEED)))
+        rates = Rates(mutation=min(Rates().mutation, _MUTATED_GENES / (2 * len(known.jobs))))
+
+        def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
+            breed(elders, parents, children, count, choices, rates, stream)
+
+        counter = SampleCounter(known.instance, samples=self._samples, objective=self._objective)
+        return evolve(counter, self._first_generation(known), next_generation)
+
+    def _first_generation(self, known: KnownJobs) -> Genomes:
+        """What two rules would do, the last plan with the new jobs first and last, and random genomes."""
+        instance, count = known.instance, len(known.jobs)
+        genomes = random_genomes(instance, _POPULATION, self._rng)
+        for row, rule in enumerate(_SEEDING_RULES):
+            episodes = started(instance, None, self._objective)
+            rule.player(instance, self._objective, self._rng)(episodes, 2**62)
+            jobs = episodes.state.jobs[0]
+            genomes.cores[row], genomes.priorities[row] = jobs["core"], jobs["step"] / count
+        planned = self._cores[known.jobs] != _UNPLANNED
+        planned &= instance.times_alone()[np.arange(count), self._cores[known.jobs]] < np.inf
+        for row, new_at in enumerate((0.0, 0.9), len(_SEEDING_RULES)):
+            kept, new = 0.1 + 0.8 * self._priorities[known.jobs], new_at + 0.1 * genomes.priorities[0]
+            genomes.cores[row] = np.where(planned, self._cores[known.jobs], genomes.cores[0])
+            genomes.priorities[row] = np.where(planned, kept, new)
+        return genomes
+
+
+@kernel
+def _follow(state: State, tables: Tables, cores: Ints, priorities: Floats, plans_all: bool) -> int:
+    """Take decisions until a request is seen, or one ends and makes room in the plan for another."""
+    view, decisions = view_of(state, tables, 0), 0
+    to_come, live = view.episode.to_come, view.episode.live
+    while view.episode.live and view.episode.to_come == to_come and (plans_all or view.episode.live == live):
+        (slot, core), first = WAIT, (np.inf, 0)
+        for place in range(view.episode.offered):
+            job = view.offer[place]
+            if (
+                cores[job] != _UNPLANNED
+                and view.cores[cores[job]].job == IDLE
+                and (priorities[job], job) < first
+            ):
+                slot, core, first = place, cores[job], (priorities[job], job)
+        act(view, slot, core)
+        decisions += 1
+    return decisions
