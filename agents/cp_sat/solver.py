@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from agents.cp_sat.model import SchedulingModel
+from agents.cp_sat.steps import Plan, Steps, first_plan, in_steps
 from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import import_extra
@@ -16,14 +17,14 @@ from m3e_env.problem.instance import FEATURES
 from m3e_env.search.counter import BudgetExhausted
 
 MAX_PAIRS = 100_000  # jobs × cores
-_WORK_A_SAMPLE = 1e-3  # in CP-SAT's deterministic time, whose unit is about a second
+_WORK_A_SAMPLE = 1e-3
 _PROOF_TOLERANCE = 1e-6  # the model's steps round every time
 
 
 class CpSat(Solver):
     """OR-Tools' CP-SAT. The simulator scores each plan that it finds, and that is a sample.
 
-    A budget in samples also limits its work, to about a millisecond for each, in a way that a seed repeats.
+    A budget in samples also limits its work, in a way that a seed repeats.
 
     Args:
         workers: Its threads. With more than one, it takes more than the one core that other solvers get.
@@ -38,6 +39,8 @@ class CpSat(Solver):
 
     def warm_up(self) -> None:
         _library()
+        tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
+        first_plan(tiny, in_steps(tiny))
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
         if instance.latency.size > MAX_PAIRS:
@@ -45,36 +48,37 @@ class CpSat(Solver):
                 f"cp-sat takes at most {MAX_PAIRS:,} jobs × cores, and this instance has "
                 f"{instance.latency.size:,}; use magma-plus"
             )
-        problem, seed = SchedulingModel(_library(), instance, counter.objective), int(rng.integers(2**31))
-        work = (counter.max_samples or np.inf) * _WORK_A_SAMPLE
-        engine, status = self._run(problem, counter, seed, work)
+        steps = in_steps(instance)
+        hint = first_plan(instance, steps)
+        _score(counter, hint, steps)
+        if counter.exhausted:
+            return
+        problem = SchedulingModel(_library(), instance, counter.objective, steps, hint)
+        seed, work = int(rng.integers(2**31)), _work_allowed(counter, steps)
+        engine, status = self._run(problem, steps, counter, seed, work)
         counter.details["status"] = status.lower()
-        if not counter.samples:
-            counter.details["status"] = "no plan in time, so each job is on its fastest core"
-            counter.score_genomes([instance.times_alone().argmin(axis=1)], [instance.graph.order.argsort()])
-        elif not bandwidth_can_bind(instance):
+        if status in ("OPTIMAL", "FEASIBLE") and not bandwidth_can_bind(instance):
             bound = engine.best_objective_bound * problem.worth
             counter.proven_optimal = bool(counter.best_value <= bound * (1.0 + _PROOF_TOLERANCE))
         if status == "OPTIMAL" and counter.objective == "misses" and not counter.exhausted:
             problem.keep_misses_of(engine)
             problem.minimise_antt()
-            self._run(problem, counter, seed, max(work - engine.deterministic_time, 0.0))
+            self._run(problem, steps, counter, seed, max(work - engine.deterministic_time, 0.0))
 
     def _run(
-        self, problem: SchedulingModel, counter: SampleCounter, seed: int, work: float
+        self, problem: SchedulingModel, steps: Steps, counter: SampleCounter, seed: int, work: float
     ) -> tuple[Any, str]:
         cp_model = _library()
 
         class Scoring(cp_model.CpSolverSolutionCallback):  # type: ignore[name-defined]
             def on_solution_callback(self) -> None:
-                for plan in problem.plans(self)[: counter.remaining]:
-                    with contextlib.suppress(BudgetExhausted):
-                        counter.score(plan)
+                _score(counter, problem.plan(self), steps)
 
         engine = cp_model.CpSolver()
         settings = engine.parameters
         settings.num_workers, settings.random_seed, settings.catch_sigint_signal = self._workers, seed, False
-        settings.interleave_search = True  # its whole portfolio takes turns, in an order that repeats
+        if self._workers == 1:
+            _suit_one_thread(settings)
         settings.max_deterministic_time = work
         if counter.max_seconds is not None:
             settings.max_time_in_seconds = max(counter.max_seconds - counter.seconds, 0.0)
@@ -84,6 +88,29 @@ class CpSat(Solver):
                 if counter.exhausted or counter.stopped:
                     engine.stop_search()
         return engine, engine.status_name(running.result())
+
+
+def _suit_one_thread(settings: Any) -> None:
+    """One complete search takes turns with the neighbourhood searches, in an order that repeats.
+
+    By default a lone thread searches no neighbourhoods, and spends its first seconds on probing.
+    """
+    settings.interleave_search, settings.interleave_batch_size = True, 1
+    settings.subsolvers.append("no_lp")
+    settings.cp_model_probing_level = settings.symmetry_level = 0
+    settings.max_size_to_create_precedence_literals_in_disjunctive = 0
+
+
+def _work_allowed(counter: SampleCounter, steps: Steps) -> float:
+    """In CP-SAT's deterministic time, which runs slower with more jobs, and slower still with a capacity."""
+    slowness = max(1.0, len(steps.release) / 10) * (10.0 if steps.shares.any() else 1.0)
+    return (counter.max_samples or np.inf) * _WORK_A_SAMPLE / slowness
+
+
+def _score(counter: SampleCounter, plan: Plan, steps: Steps) -> None:
+    with contextlib.suppress(BudgetExhausted):
+        for mapping in plan.mappings(steps):
+            counter.score(mapping)
 
 
 def _library() -> ModuleType:
