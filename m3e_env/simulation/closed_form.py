@@ -63,7 +63,9 @@ def problem_of(instance: Instance, objective: str = "makespan") -> Problem:
     goal = objective_named(objective)
     goal.check(checked_instance(instance))
     if fault := closed_form_fault(instance, objective):
-        raise InputError(f"{instance.name!r} is not a plain group: {fault}; use magma, or M3EOnline-v0")
+        raise InputError(
+            f"{instance.name!r} is not a plain group: {fault}; use another solver, such as magma"
+        )
     energy = instance.latency if instance.energy is None else instance.energy
     return Problem(
         instance.latency,

@@ -103,9 +103,7 @@ def test_the_return_is_minus_the_objective(objective):
 
 
 @pytest.mark.parametrize("objective", ["makespan", "edp"])
-@pytest.mark.parametrize(
-    ("slowness", "bandwidth"), [(2000, 1), (1, 1e-12), (1e25, 1), (1, 1e-30), (1e-25, 1e30)]
-)
+@pytest.mark.parametrize(("slowness", "bandwidth"), [(2000, 1), (1, 1e-12), (1e25, 1e-30), (1e-25, 1e30)])
 def test_extreme_costs_stay_finite_and_inside_the_space(slowness, bandwidth, objective):
     base = random_instance(1, 30, 3)
     instance = Instance.from_tables(
@@ -118,9 +116,11 @@ def test_extreme_costs_stay_finite_and_inside_the_space(slowness, bandwidth, obj
         assert abs(reward) < np.finfo(np.float32).max
 
 
-def test_costs_at_which_rounding_would_lose_a_job_are_refused():
-    with pytest.raises(InputError, match="rounding could lose it; use magma, or M3EOnline-v0"):
-        M3EEnv(instance=Instance.from_tables([[1e9], [1e-8]], [[0], [1e18]], 1)).reset()
+def test_rounding_loses_no_job():
+    env = M3EEnv(instance=Instance.from_tables([[1e9], [1e-8]], [[0], [1e18]], 1))
+    scale = env.reset()[1]["scale"]
+    (_, first, *_), (_, last, *_, info) = env.step(0), env.step(0)
+    assert [info["makespan"], info["value"], -(first + last) * scale] == pytest.approx([1.1e10] * 3)
 
 
 def test_a_seed_names_the_group_and_unseeded_resets_draw_training_seeds():

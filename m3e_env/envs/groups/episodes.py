@@ -17,12 +17,13 @@ from m3e_env.envs.groups.dynamics import assign, place_of_slot, start
 from m3e_env.envs.groups.features import observe
 from m3e_env.envs.groups.layout import Layout
 from m3e_env.envs.groups.raw import Raw, write_raw
+from m3e_env.envs.groups.settling import settle
 from m3e_env.envs.groups.state import ORDERS, CoreState, Job, Node, Pair, State, new_state, write_costs
 from m3e_env.envs.raw import RawObservations
 from m3e_env.generation.groups import GroupGenerator, draw_rows
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.objectives import GROUP_OBJECTIVES, objective_named
-from m3e_env.simulation.closed_form import problem_of
+from m3e_env.simulation.closed_form import closed_form_fault
 from m3e_env.simulation.genomes import SortSpace, new_sort_space
 
 _NO_DRAW = np.empty(0, np.int64)
@@ -61,6 +62,7 @@ class Episodes(BaseEpisodes):
         settings["objective"] = objective_named(objective).code
         self._rows_of: dict[object, range] = {}  # for a pool's tables, or for an episode's own instance
         self._checked: set[GroupGenerator] = set()
+        self._may_round_badly = False
 
     @property
     def finished(self) -> NDArray[np.bool_]:
@@ -94,7 +96,13 @@ class Episodes(BaseEpisodes):
     def _step_range(
         self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
     ) -> int:
-        return _step(self.state, low, high, actions, observations, rewards)
+        if not self._may_round_badly:
+            return _step(self.state, low, high, actions, observations, rewards)
+        running = low + np.flatnonzero(~self.finished[low:high])
+        finished = _step(self.state, low, high, actions, observations, rewards)
+        for index in running[self.finished[running]].tolist():
+            rewards[index] += settle(self.state, index, self.objective)
+        return finished
 
     def _write_raw(self, observations: RawObservations) -> None:
         write_raw(self.state, Raw(**observations))
@@ -156,7 +164,8 @@ class Episodes(BaseEpisodes):
     def _check(self, tables: Instance, jobs: int) -> None:
         check_is_group(tables)
         self.layout.check_fits(jobs, tables.num_cores)
-        problem_of(tables, self.objective)
+        objective_named(self.objective).check(tables)
+        self._may_round_badly |= closed_form_fault(tables) is not None
 
     def _check_memory(self, jobs: int) -> None:
         size = self.count * episode_bytes(self.layout, jobs)
