@@ -7,7 +7,7 @@ import numpy as np
 
 from m3e_bench.records import Run
 from m3e_bench.report import design_tables, request_tables, result_tables, setup_tables
-from m3e_bench.report.designs import compare_designs
+from m3e_bench.report.design_sets import compare_designs
 from m3e_bench.report.energy import energy_table, method_energies
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import standings

@@ -65,7 +65,7 @@ def _records(grid: Grid, searches: Searches) -> list[Record]:
                 **{key: first.labels[key] for key in ("workload", "platform", "bandwidth", "load")},
                 "cost_model": first.instance.cost_model,
                 "requests_per_second": float(
-                    np.mean([grid.cases[index].labels["rate"] for index in indices])
+                    np.mean([float(grid.cases[index].labels["rate"]) for index in indices])
                 ),
                 "method": searches.label,
                 "online": searches.online,

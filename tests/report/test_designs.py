@@ -12,7 +12,7 @@ from matplotlib.text import Text
 from m3e_bench.evaluation.cases import Selection
 from m3e_bench.evaluation.files import write_files
 from m3e_bench.evaluation.scenarios import scenario_cases
-from m3e_bench.evaluation.summary import summary_text
+from m3e_bench.evaluation.summary import summary_data, summary_text
 from m3e_bench.records import Case
 from m3e_bench.report.contents import Contents
 from m3e_bench.report.page import draw_figures
@@ -115,6 +115,14 @@ def test_the_least_bandwidth_on_time_is_where_no_request_is_late(sweep):
         2048,
         512,
     )
+
+
+def test_the_terminal_and_the_json_of_a_scenarios_designs(sweep):
+    text = summary_text(sweep)
+    assert text.index("99% on time from") < text.index("Designs for pair") < text.index("Ranked by misses")
+    data = json.loads(json.dumps(summary_data(sweep), allow_nan=False))
+    assert [len(data[table]) for table in ("chips", "designs", "design_tenants", "answers")] == [2, 6, 12, 3]
+    assert "magma" not in {best["solver"] for best in data["best"]}
 
 
 @pytest.fixture(scope="module")

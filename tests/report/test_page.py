@@ -10,7 +10,7 @@ import pytest
 
 from m3e_bench.records import Case
 from m3e_bench.report import figures, gantt, write_report
-from m3e_bench.report.designs import compare_designs
+from m3e_bench.report.design_sets import compare_designs
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import ranking
 from m3e_bench.report.text import duration, latex, markdown

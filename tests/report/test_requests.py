@@ -1,11 +1,14 @@
 """The ranking and the tables of runs with requests, on one core whose order decides every miss."""
 
 import dataclasses
+import json
 import math
 
 import pytest
 
+from m3e_bench.evaluation.summary import summary_data, summary_text
 from m3e_bench.records import Case, Method, Row, Run
+from m3e_bench.report import write_report
 from m3e_bench.report.contents import Contents
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import ranking, reference_of
@@ -96,6 +99,13 @@ def test_a_clairvoyant_method_is_a_reference_only_where_there_is_something_to_fo
     rule, magma = records(run, "ranking")
     assert (rule["decision_seconds"], magma["decision_seconds"]) == (2e-9, None)
     assert rule["median_job_seconds"] == pytest.approx(1e-9)
+
+
+def test_a_run_in_which_everything_failed_still_has_its_page_its_text_and_its_json(tmp_path):
+    run = run_with({"a": [None] * 5, "b": [None] * 5})
+    assert "5 of 5" in write_report(run, tmp_path).read_text(encoding="utf-8")
+    assert "5 of 5" in summary_text(run)
+    assert json.loads(json.dumps(summary_data(run), allow_nan=False))["answers"][0]["misses"] is None
 
 
 def test_a_failed_search_has_missed_everything():

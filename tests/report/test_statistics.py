@@ -9,7 +9,8 @@ from scipy import stats
 
 from m3e_bench.records import Case, Method, Run
 from m3e_bench.report.bootstrap import Estimate, iqm_estimate, mean_estimate
-from m3e_bench.report.designs import compare_designs, verdict
+from m3e_bench.report.design_sets import compare_designs
+from m3e_bench.report.designs import verdict
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import difference, gap_curve, ranking, reference_of, relative_throughput
 from m3e_bench.runner.results_table import result_records

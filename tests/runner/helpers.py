@@ -8,6 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from m3e_bench.records import Case
+from m3e_bench.runner import run_benchmark
+from m3e_bench.suites.frozen import frozen_path, read_entries
 from m3e_env import Instance
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -18,6 +20,14 @@ def small_cases(count=2, jobs=12):
     rng = np.random.default_rng(5)
     tables = [(rng.uniform(1, 9, (jobs, 3)), rng.uniform(0, 3, (jobs, 3))) for _ in range(count)]
     return [Case(f"case {index}", Instance.from_tables(*pair, 4.0)) for index, pair in enumerate(tables)]
+
+
+def run_realtime(out, *more_methods, **options):
+    """Three of the suite's streams, one of each kind of arrivals, under the suite's own sorts of solver."""
+    entries = {entry.recipe.workload: entry for entry in read_entries(frozen_path("realtime", "validation"))}
+    cases = [entry.case("realtime", "validation") for entry in entries.values()]
+    methods = [*more_methods, "edf", "online-policy", "magma-plus"]
+    return run_benchmark(cases, methods, out, samples=30, objective="misses", **options)
 
 
 def untimed(run):

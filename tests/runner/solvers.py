@@ -6,8 +6,10 @@ import signal
 import time
 from pathlib import Path
 
+from agents import make_solver
 from m3e_env import Mapping, Solver
 from m3e_env.base.errors import notify
+from m3e_env.problem.instance import FEATURES
 
 
 def guess(instance, counter, rng):
@@ -17,12 +19,16 @@ def guess(instance, counter, rng):
 
 def counted(instance, counter, rng, folder):
     """Leaves a mark for each search, and stalls in the fourth while the folder holds `stall`."""
+    _mark_and_stall(folder, at=4)
+    guess(instance, counter, rng)
+
+
+def _mark_and_stall(folder, at):
     marks = Path(folder, "marks")
     with marks.open("a") as stream:
         stream.write(f"{os.getpid()}\n")
-    while len(marks.read_text().split()) == 4 and Path(folder, "stall").exists():
+    while len(marks.read_text().split()) == at and Path(folder, "stall").exists():
         time.sleep(0.05)
-    guess(instance, counter, rng)
 
 
 def endless(instance, counter, rng, folder):
@@ -59,6 +65,19 @@ def crashes(instance, counter, rng):
 
 def hangs(instance, counter, rng):
     time.sleep(1000)
+
+
+class Stalling(Solver):
+    """Like `counted`, for requests: it leaves its mark, may stall, and then scores what `edf` gives."""
+
+    supported_features, objectives = FEATURES, ("misses",)
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def search(self, instance, counter, rng):
+        _mark_and_stall(self.folder, at=2)
+        counter.score(make_solver("edf").solve(instance, objective="misses").mapping)
 
 
 class Liar(Solver):

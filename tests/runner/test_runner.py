@@ -17,7 +17,7 @@ from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.store import SearchLog
 from m3e_env import InputError, Mapping, Solver, lower_bound, simulate
 from m3e_env.base.checks import usable_cpus
-from tests.runner.helpers import ROOT, SOLVERS, small_cases, start_python, untimed, wait_until
+from tests.runner.helpers import ROOT, SOLVERS, run_realtime, small_cases, start_python, untimed, wait_until
 
 METHODS = ["lpt", Method("=1+1", "magma", {"population_size": 8}, samples=200), Method("<script>", "random")]
 SETTINGS = {"seeds": 2, "samples": 50}
@@ -273,6 +273,26 @@ def test_a_killed_run_resumes_and_equals_an_unbroken_one(tmp_path, monkeypatch):
     resumed = run_benchmark(small_cases(), [method], "out", seeds=3, workers=1)
     assert len(marks.read_text().split()) == 4 + 3
     assert untimed(resumed) == untimed(run_benchmark(small_cases(), [method], "unbroken", seeds=3, workers=2))
+
+
+def test_a_realtime_run_killed_half_way_resumes_and_equals_an_unbroken_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    marks, method = tmp_path / "marks", Method("mine", f"{SOLVERS}:Stalling", {"folder": "."})
+    (tmp_path / "stall").touch()
+    imports = "from m3e_bench.records import Method; from tests.runner.helpers import run_realtime"
+    with start_python("-c", f"{imports}; run_realtime('out', {method!r}, workers=1)", cwd=tmp_path) as victim:
+        try:
+            wait_until(lambda: marks.exists() and len(marks.read_text().split()) == 2, seconds=300)
+        finally:
+            victim.kill()
+        victim.communicate(timeout=60)
+    (tmp_path / "stall").unlink()
+    stored = [outcome["seconds"] for outcome in SearchLog(tmp_path / "out/searches.jsonl").outcomes.values()]
+
+    resumed, unbroken = (run_realtime(out, method, workers=1) for out in ("out", "unbroken"))
+    assert len(stored) == 4 and [row.seconds for row in resumed.rows[:4]] == stored
+    assert untimed(resumed) == untimed(unbroken) and {row.status for row in resumed.rows} == {"ok"}
+    assert len({(tmp_path / out / "requests.csv").read_bytes() for out in ("out", "unbroken")}) == 1
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])

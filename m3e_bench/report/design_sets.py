@@ -1,0 +1,149 @@
+"""From a run to its sets of designs that ran the same jobs, arrivals and deadlines."""
+
+import statistics
+from collections.abc import Sequence
+
+import numpy as np
+
+from m3e_bench.measures import Measures
+from m3e_bench.records import Case, Row
+from m3e_bench.report.designs import Comparison, Design
+from m3e_bench.report.energy import mean_of, mean_split, time_of
+from m3e_bench.report.grid import Grid, Searches
+from m3e_bench.report.groups import label_of
+from m3e_bench.report.tenants import all_on_time, mean_misses
+from m3e_bench.report.text import is_time
+from m3e_env import simulate
+from m3e_env.analysis import explain, pooled_tenants
+
+_Name = tuple[str, str, str]  # of a design: its platform, its bandwidth and its cost model
+
+
+def compare_designs(grid: Grid) -> list[Comparison]:
+    """Each set of two or more designs that ran the very same work."""
+    sets: dict[tuple[str, frozenset[_Name]], dict[_Name, list[int]]] = {}
+    for workload, indices in _same_work(grid):
+        designs: dict[_Name, list[int]] = {}
+        for index in indices:
+            case = grid.cases[index]
+            name = label_of(case, "platform"), label_of(case, "bandwidth"), case.instance.cost_model
+            designs.setdefault(name, []).append(index)
+        # Different instances under one design's name cannot be told apart, so they are not compared.
+        distinct = [{grid.cases[index].instance.fingerprint for index in at} for at in designs.values()]
+        if len(designs) > 1 and max(map(len, distinct)) == 1:
+            merged = sets.setdefault((workload, frozenset(designs)), {})
+            for name, at in designs.items():
+                merged.setdefault(name, []).append(at[0])
+    found = [
+        [design for at in designs.values() if (design := _design(grid, workload, at))]
+        for (workload, _), designs in sets.items()
+    ]
+    return [Comparison(designs) for designs in found if len(designs) > 1]
+
+
+def _same_work(grid: Grid) -> list[tuple[str, list[int]]]:
+    """A workload's name, and the cases with a result that share jobs, arrivals and deadlines in seconds."""
+    by_jobs: dict[tuple[str, int], list[tuple[np.ndarray, list[int]]]] = {}
+    for index, case in enumerate(grid.cases):
+        if np.isfinite(grid.best_found[index]):
+            streams = by_jobs.setdefault((label_of(case, "workload") or "all", _jobs_key(case)), [])
+            times = _request_times(case)
+            same = (at for known, at in streams if known.shape == times.shape and _close(known, times))
+            if (members := next(same, None)) is None:
+                streams.append((times, members := []))
+            members.append(index)
+    return [(workload, at) for (workload, _), streams in by_jobs.items() for _, at in streams]
+
+
+def _close(seconds: np.ndarray, others: np.ndarray) -> bool:
+    return np.allclose(seconds, others, rtol=1e-9, atol=0.0)
+
+
+def _request_times(case: Case) -> np.ndarray:
+    if "requests" not in case.instance.features:
+        return np.array([0.0, np.inf])
+    instance = case.instance
+    return np.concatenate([instance.graph.arrival, instance.graph.deadline]) * instance.to_seconds(1.0)
+
+
+def _jobs_key(case: Case) -> int:
+    instance = case.instance
+    sizes = None if instance.macs is None else instance.macs.tobytes()
+    if sizes is None and instance.job_names[0] == "job0":  # bare tables: only their numbers identify the jobs
+        sizes = instance.latency.tobytes()
+    return hash((tuple(instance.job_names), tuple(instance.tenants), sizes))
+
+
+def _design(grid: Grid, workload: str, indices: list[int]) -> Design | None:
+    case = grid.cases[indices[0]]
+    rows = _best_scheduler(grid, indices) if grid.has_requests else _best_mappings(grid, indices)
+    found = _measured(grid, rows)
+    if not found:
+        return None
+    served = [each.answers for each in found if each.answers]
+    seconds = best = statistics.fmean(map(time_of, found))
+    bound = None
+    if not served:
+        timed = is_time(grid.run.goal)
+        scale = np.array([grid.cases[index].instance.to_seconds(1.0) if timed else 1.0 for index in indices])
+        best = float((grid.best_found[indices] * scale).mean())
+        if "bound" in grid.baselines:
+            bound = float((grid.baselines["bound"][indices] * scale).mean())
+    return Design(
+        workload=workload,
+        name=", ".join(filter(None, (label_of(case, "platform"), label_of(case, "bandwidth")))),
+        platform=label_of(case, "platform"),
+        bandwidth=case.instance.bandwidth,
+        cost_model=case.instance.cost_model,
+        case=case,
+        instances=len(indices),
+        scheduler=", ".join(dict.fromkeys(row.method for row in rows)),
+        clairvoyant=bool(served) and not rows[0].online,
+        searches=len(rows),
+        bound=bound,
+        best=best,
+        seconds=seconds,
+        traffic_seconds=mean_of(each.traffic_seconds for each in found),
+        misses=mean_misses(served),
+        energy_split=mean_split(found),
+        tenants=pooled_tenants(served) if served else (),
+        tenant_finish={} if served else _tenant_finish([grid.cases[index] for index in indices], rows),
+    )
+
+
+def _best_mappings(grid: Grid, indices: list[int]) -> list[Row]:
+    """Of each group, the best mapping of any method."""
+    return [
+        min(
+            (row for s in grid.methods for row in s.rows_on([index]) if row), key=lambda row: row.value or 0.0
+        )
+        for index in indices
+    ]
+
+
+def _best_scheduler(grid: Grid, indices: list[int]) -> list[Row]:
+    """All the searches of one method, as a chip has one scheduler. An online one, if the run has any."""
+
+    def complete(searches: Searches) -> list[Row]:
+        rows = searches.rows_on(indices)
+        return [row for row in rows if row] if all(rows) else []
+
+    def merit(rows: list[Row]) -> tuple[bool, float, float]:
+        served = [each.answers for each in _measured(grid, rows) if each.answers]
+        late = all_on_time(pooled_tenants(served)) is False
+        return late, mean_misses(served) or 0.0, statistics.fmean(each.mean_latency for each in served)
+
+    rivals = [complete(searches) for searches in grid.methods if not grid.is_clairvoyant_reference(searches)]
+    return min(filter(None, rivals), key=merit, default=[])
+
+
+def _measured(grid: Grid, rows: Sequence[Row]) -> list[Measures]:
+    return [measures for measures in map(grid.measures_of, rows) if measures]
+
+
+def _tenant_finish(cases: Sequence[Case], rows: Sequence[Row]) -> dict[str, float]:
+    finishes: dict[str, list[float]] = {}
+    for case, row in zip(cases, rows, strict=True):
+        for tenant, cycles in explain(simulate(case.instance, row.mapping)).tenant_finish.items():
+            finishes.setdefault(tenant, []).append(case.instance.to_seconds(cycles))
+    return {tenant: statistics.fmean(seconds) for tenant, seconds in finishes.items()}
