@@ -138,8 +138,9 @@ class Run:
 
     @property
     def has_requests(self) -> bool:
-        """Whether its results are told by requests and tenants, and not only by the makespan."""
-        return self.goal.of_requests or any("requests" in case.instance.features for case in self.cases)
+        """Whether results are told by requests: the objective is theirs, or they arrive or fall due."""
+        requests = (request for case in self.cases for request in case.instance.requests)
+        return self.goal.of_requests or any(each.arrival or each.deadline is not None for each in requests)
 
     def budget(self, method: Method) -> tuple[int | None, float | None]:
         """The samples and seconds that each of a method's searches was allowed."""

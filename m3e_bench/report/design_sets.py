@@ -99,7 +99,7 @@ def _design(grid: Grid, workload: str, indices: list[int]) -> Design | None:
         instances=len(indices),
         scheduler=", ".join(dict.fromkeys(row.method for row in rows)),
         clairvoyant=bool(served) and not rows[0].online,
-        searches=len(rows),
+        repeats=len(rows) // len(indices),
         bound=bound,
         best=best,
         seconds=seconds,

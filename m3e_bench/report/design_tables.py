@@ -124,9 +124,9 @@ def design_tenants_table(comparisons: Sequence[Comparison]) -> ReportTable:
             row |= {"Bandwidth": f"{design.bandwidth:g} GB/s", "Scheduler": _scheduler(design)}
             record = {key: getattr(design, key) for key in ("workload", "platform", "bandwidth", "scheduler")}
             for tenant in design.tenants:
-                shown = tenant_cells(tenant, design.searches) | {"ANTT": ""}  # it is relative to each chip
+                shown = tenant_cells(tenant, design.repeats) | {"ANTT": ""}  # it is relative to each chip
                 cells.append(row | {"Tenant": tenant.name} | shown)
-                records.append(record | tenant_record(tenant, design.searches))
+                records.append(record | tenant_record(tenant, design.repeats))
             for name, seconds in design.tenant_finish.items():
                 cells.append(row | {"Tenant": name, "Finish": duration(seconds, 4)})
                 records.append(record | {"tenant": name, "finish_seconds": seconds})

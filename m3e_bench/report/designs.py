@@ -24,7 +24,7 @@ class Design:
     instances: int
     scheduler: str  # the method or methods behind the figures
     clairvoyant: bool
-    searches: int
+    repeats: int  # the searches of each instance
     bound: float | None  # seconds; only for a group's makespan
     best: float  # what ranks it after its misses: seconds, or on groups the energy or EDP that was minimised
     seconds: float  # the makespan, or with requests their mean latency

@@ -76,12 +76,12 @@ def tenants_table(grid: Grid, lines: Sequence[TenantLine]) -> ReportTable:
     reference = reference_of(grid).label
     cells = [
         {"Tenant": line.title, "Method": grid.title_of(line.method)}
-        | tenant_cells(line.tenant, line.searches)
+        | tenant_cells(line.tenant, line.repeats)
         | {"Difference (points)": with_interval(line.behind, signed_percent) if line.behind else ""}
         for line in lines
     ]
     records = [
-        {"workload": line.workload, "method": line.method, **tenant_record(line.tenant, line.searches)}
+        {"workload": line.workload, "method": line.method, **tenant_record(line.tenant, line.repeats)}
         | {"reference": reference, **spread("difference", line.behind)}
         for line in lines
     ]
@@ -91,9 +91,9 @@ def tenants_table(grid: Grid, lines: Sequence[TenantLine]) -> ReportTable:
     return ReportTable("tenants", caption, cells, records, left=("Tenant", "Method"))
 
 
-def tenant_cells(tenant: TenantAnswers, searches: int = 1) -> dict[str, str]:
+def tenant_cells(tenant: TenantAnswers, repeats: int = 1) -> dict[str, str]:
     return {
-        "Requests": number(tenant.requests / searches),
+        "Requests": number(tenant.requests / repeats),
         "Missed (%)": "" if tenant.missed is None else percent(tenant.missed),
         "Mean latency": duration(tenant.mean_latency),
         "p99 latency": duration(tenant.p99_latency),
@@ -103,17 +103,17 @@ def tenant_cells(tenant: TenantAnswers, searches: int = 1) -> dict[str, str]:
     }
 
 
-def tenant_record(tenant: TenantAnswers, searches: int) -> dict[str, object]:
-    """Requests and energy are those of one search."""
+def tenant_record(tenant: TenantAnswers, repeats: int) -> dict[str, object]:
+    """Requests and energy are totals over the instances, each of which was searched `repeats` times."""
     return {
         "tenant": tenant.name,
-        "requests": tenant.requests / searches,
+        "requests": tenant.requests / repeats,
         "missed": tenant.missed,
         "mean_latency_seconds": tenant.mean_latency,
         "p99_latency_seconds": tenant.p99_latency,
         "alone_seconds": tenant.alone,
         "antt": tenant.antt,
-        "energy_j": None if tenant.energy is None else tenant.energy / searches,
+        "energy_j": None if tenant.energy is None else tenant.energy / repeats,
     }
 
 

@@ -22,7 +22,7 @@ class TenantLine:
     title: str  # the tenant's name, after its workload's if the run has several
     method: str
     tenant: TenantAnswers  # of its requests in all of the method's searches together
-    searches: int
+    repeats: int  # the method's searches of each instance
     behind: Estimate | None  # its missed share less that under the reference, paired by instance and seed
 
 
@@ -46,7 +46,7 @@ def tenant_lines(grid: Grid) -> list[TenantLine]:
                         title=title,
                         method=label,
                         tenant=tenant,
-                        searches=served[label].size,
+                        repeats=served[label][0].size,
                         behind=behind,
                     )
                 )

@@ -67,7 +67,7 @@ def test_a_tenants_paired_difference_is_that_of_its_two_shares():
     (line,) = [
         each for each in records(run, "tenants") if (each["tenant"], each["method"]) == ("short", "once")
     ]
-    assert (line["requests"], line["missed"], line["difference"]) == pytest.approx((3, 4 / 15, 4 / 15))
+    assert (line["requests"], line["missed"], line["difference"]) == pytest.approx((15, 4 / 15, 4 / 15))
     assert line["p99_latency_seconds"] == pytest.approx(107e-9)
 
 
@@ -99,6 +99,12 @@ def test_a_clairvoyant_method_is_a_reference_only_where_there_is_something_to_fo
     rule, magma = records(run, "ranking")
     assert (rule["decision_seconds"], magma["decision_seconds"]) == (2e-9, None)
     assert rule["median_job_seconds"] == pytest.approx(1e-9)
+
+
+def test_a_makespan_of_requests_that_neither_arrive_nor_fall_due_is_told_as_a_groups():
+    instance = Instance.from_tables([[1], [1]], [[0], [0]], 1, requests=[Request([0]), Request([1])])
+    told = [Run([Case("i0", instance)], [], [], objective=name).has_requests for name in ("makespan", "antt")]
+    assert told == [False, True] and Run([Case("i0", stream(1))], [], []).has_requests
 
 
 def test_a_run_in_which_everything_failed_still_has_its_page_its_text_and_its_json(tmp_path):
