@@ -29,7 +29,9 @@ def methods_table(grid: Grid) -> ReportTable:
                 "Method": method.label,
                 "Solver or checkpoints": solvers,
                 "Options": options,
-                "Budget": " or ".join(filter(None, limits)) or "the solver's default",
+                "Budget": "one pass"
+                if searches.online
+                else " or ".join(filter(None, limits)) or "the solver's default",
                 "Proven optimal": f"{optimal:,} of {len(searches.rows):,}" if optimal else "",
             }
         )

@@ -8,17 +8,18 @@ from matplotlib.lines import Line2D
 from m3e_bench.report.style import INK, Style, add_legend, column_figure, plain, time_axis
 from m3e_bench.report.tenants import TenantLine
 
-MOST_TENANTS = 12
+_MOST_INCHES = 5.0  # of bands, so that the figure and its legend fit on a page
 
 
 def tenants_figure(lines: Sequence[TenantLine], styles: Mapping[str, Style]) -> Figure:
     """A band for each tenant, with a line in it for each method. Of many, those that fare worst."""
     worst_first = sorted(lines, key=lambda line: (line.tenant.missed or 0.0, line.tenant.antt), reverse=True)
-    kept = list(dict.fromkeys(line.title for line in worst_first))[:MOST_TENANTS]
+    band = 0.1 + 0.06 * len(styles)  # inches
+    kept = list(dict.fromkeys(line.title for line in worst_first))[: max(3, int(_MOST_INCHES / band))]
     titles = [title for title in dict.fromkeys(line.title for line in lines) if title in kept]
     styles = {label: style for label, style in styles.items() if any(line.method == label for line in lines)}
     labels = [plain(title, 14) for title in titles]
-    band = max(0.1 + 0.06 * len(styles), 0.05 + 0.11 * max(label.count("\n") + 1 for label in labels))
+    band = max(band, 0.05 + 0.11 * max(label.count("\n") + 1 for label in labels))
     has_deadlines = any(line.tenant.missed is not None for line in lines)
     figure, panels = column_figure(1, 1 + has_deadlines, height=0.5 + band * len(titles), sharey=True)
     misses, latency = panels[0], panels[-1]
