@@ -1,6 +1,7 @@
 import copy
 import dataclasses
 import functools
+import re
 
 import pytest
 import torch
@@ -111,6 +112,23 @@ def secret(x: torch.Tensor) -> torch.Tensor:
 def test_an_operator_that_may_multiply_is_called_out(function, name):
     workload = read_workload(Call(lambda x: function(x @ x)), example_input=torch.ones(4, 4))
     assert workload.notices[1] == f"Call: its MACs may be too low, because these are not read: {name}"
+
+
+def test_elementwise_operators_are_quiet_in_place_too():
+    module = Call(lambda x: (x @ x).abs_().ge_(0).long() << 1)
+    assert len(read_workload(module, example_input=torch.ones(4, 4)).notices) == 1
+
+
+def test_no_kernel_named_after_a_product_is_quiet():
+    from m3e_env.workloads.readers.torch.quiet import holds_no_macs
+
+    product = re.compile(r"conv(?!ert)|[^bi]linear(_|$)|mm$|matmul|attention|rnn|lstm$|gru$|dot$|cdist")
+    names = {name.partition(".")[0] for name in torch._C._dispatch_get_all_op_names()}
+    names = [name.split("::") for name in names if product.search(name) and "upsample" not in name]
+    packets = [getattr(getattr(torch.ops, namespace), name) for namespace, name in names]
+    kernels = [getattr(packet, overload) for packet in packets for overload in packet.overloads()]
+    assert len(kernels) > 100
+    assert [kernel.name() for kernel in kernels if holds_no_macs(kernel)] == []
 
 
 def test_products_that_torchs_counter_misses():
