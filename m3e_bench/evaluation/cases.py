@@ -170,7 +170,10 @@ def subset(cases: Sequence[Case], every: int, limit: int | None) -> tuple[Sequen
 def missing_kinds(cases: Sequence[Case], chosen: Sequence[Case]) -> list[str]:
     """A note on what a subset lacks altogether: a stride can fall in step with a suite's order."""
     missing = []
-    for key, wording in (("workload", "{}"), ("platform", "{}"), ("jobs", "{:,} jobs")):
+    wordings = {"workload": "{}", "platform": "{}"}
+    if len({case.labels.get("jobs") for case in cases}) <= _MOST_KINDS:  # else each has a size of its own
+        wordings["jobs"] = "{:,} jobs"
+    for key, wording in wordings.items():
         kept = {case.labels.get(key) for case in chosen}
         values = dict.fromkeys(case.labels.get(key) for case in cases)
         missing += [wording.format(value) for value in values if value not in kept]

@@ -14,6 +14,7 @@ from m3e_bench.plain_text import format_table, printable
 from m3e_bench.records import Case, Row, Run
 from m3e_bench.report.contents import Contents
 from m3e_bench.report.energy import mean_of
+from m3e_bench.report.request_tables import tenants_table
 from m3e_bench.report.statistics import decision_seconds
 from m3e_bench.report.table import ReportTable
 from m3e_bench.report.text import NOTHING, counted, duration, is_time, joules, number, percent
@@ -92,11 +93,11 @@ def _request_parts(contents: Contents, tables: Mapping[str, ReportTable]) -> lis
             0, printable(f"{cases[0].name}: {', '.join(sizes)}, {counted(instance.num_cores, 'core')}.")
         )
     leader = contents.lines[0].method
-    if "tenants" in tables and any(line.method == leader for line in contents.tenants):
-        cells = [
-            row | {"Method": ""} for row in map(dict, tables["tenants"].cells) if row["Method"] == leader
-        ]
-        shown = dataclasses.replace(tables["tenants"], caption=f"Each tenant under {leader}.", cells=cells)
+    own = [line for line in contents.tenants if line.method == leader]
+    if own and "tenants" in tables:
+        table = tenants_table(contents.grid, sorted(own, key=lambda line: line.hardship, reverse=True))
+        cells = [{**row, "Method": ""} for row in table.cells]
+        shown = dataclasses.replace(table, caption=f"Each tenant under {leader}, worst first.", cells=cells)
         parts.append(table_text(shown, MOST_LINES))
     return parts + _texts(tables, "ranking", "energy")
 

@@ -13,7 +13,7 @@ _MOST_INCHES = 5.0  # of bands, so that the figure and its legend fit on a page
 
 def tenants_figure(lines: Sequence[TenantLine], styles: Mapping[str, Style]) -> Figure:
     """A band for each tenant, with a line in it for each method. Of many, those that fare worst."""
-    worst_first = sorted(lines, key=lambda line: (line.tenant.missed or 0.0, line.tenant.antt), reverse=True)
+    worst_first = sorted(lines, key=lambda line: line.hardship, reverse=True)
     band = 0.1 + 0.06 * len(styles)  # inches
     kept = list(dict.fromkeys(line.title for line in worst_first))[: max(3, int(_MOST_INCHES / band))]
     titles = [title for title in dict.fromkeys(line.title for line in lines) if title in kept]

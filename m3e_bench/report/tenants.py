@@ -25,6 +25,11 @@ class TenantLine:
     repeats: int  # the method's searches of each instance
     behind: Estimate | None  # its missed share less that under the reference, paired by instance and seed
 
+    @property
+    def hardship(self) -> tuple[float, float]:
+        """Orders tenants by their misses, and then by how much they are slowed."""
+        return self.tenant.missed or 0.0, self.tenant.antt
+
 
 def tenant_lines(grid: Grid) -> list[TenantLine]:
     """By workload, then tenant, then rank. A method that failed on a workload has no line for it."""
@@ -54,9 +59,8 @@ def tenant_lines(grid: Grid) -> list[TenantLine]:
 
 
 def worst_tenant(lines: Sequence[TenantLine], method: str) -> TenantLine | None:
-    """The one that misses most or, where none misses, the one that is slowed most."""
     own = [line for line in lines if line.method == method]
-    return max(own, key=lambda line: (line.tenant.missed or 0.0, line.tenant.antt), default=None)
+    return max(own, key=lambda line: line.hardship, default=None)
 
 
 def is_on_time(missed: float) -> bool:

@@ -198,6 +198,8 @@ def test_a_subset_names_what_its_stride_skips():
     assert missing_kinds(cases, cases[::4]) == ["No instance in this subset has: 1,000 jobs."]
     assert missing_kinds(cases, cases[:6]) == ["No instance in this subset has: mix; S5; S6."]
     assert missing_kinds(cases, cases[::5]) == []
+    streams = [Case(str(jobs), None, labels={"jobs": jobs}) for jobs in range(50)]
+    assert missing_kinds(streams, streams[:2]) == []
 
 
 def test_a_repeated_bandwidth_runs_once_on_the_instance_that_score_and_inspect_take():
