@@ -2,7 +2,7 @@
 
 import itertools
 import math
-import textwrap
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -50,9 +50,14 @@ def method_styles(labels: Iterable[str]) -> dict[str, Style]:
 
 
 def plain(text: str, longest: int = _LONGEST_LINE) -> str:
-    """Users' text as Matplotlib must get it: in short lines that are never read as mathematics."""
-    lines = textwrap.wrap(drawable(printable(text)), longest, max_lines=_MOST_LINES, placeholder="…")
-    return "\n".join(lines).replace("$", r"\$")
+    """Users' text as Matplotlib must get it: in short lines, broken between words, and never mathematics."""
+    lines = [""]
+    for piece in re.findall(rf".{{1,{longest}}}?(?:[ :_=+/-]|$)|.{{{longest}}}", drawable(printable(text))):
+        if lines[-1] and len(lines[-1] + piece.rstrip()) > longest:
+            lines.append("")
+        lines[-1] += piece
+    shown = "\n".join(line.strip() for line in lines[:_MOST_LINES]) + "…" * (len(lines) > _MOST_LINES)
+    return shown.replace("$", r"\$")
 
 
 def new_figure(

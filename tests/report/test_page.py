@@ -13,6 +13,7 @@ from m3e_bench.report import figures, gantt, write_report
 from m3e_bench.report.design_sets import compare_designs
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import ranking
+from m3e_bench.report.style import plain
 from m3e_bench.report.text import duration, latex, markdown
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
@@ -94,7 +95,7 @@ def test_the_csv_holds_the_ranking_in_full_and_no_formula(report, awkward_run):
 
 def test_every_table_comes_in_three_forms_and_every_figure_as_pdf(report):
     tables = "ranking ranking_without_failures differences throughput methods training failures setup"
-    tables += " energy chips designs design_tenants"
+    tables += " energy chips designs design_energy design_tenants"
     expected = {f"{name}.{suffix}" for name in tables.split() for suffix in ("csv", "md", "tex")}
     assert {path.name for path in (report / "tables").iterdir()} == expected | {
         "convergence.csv",
@@ -180,6 +181,12 @@ def test_the_charts_bandwidth_is_the_simulators_and_a_crowded_one_stays_small():
     xs, ys = np.array([point.split(",") for point in chart.bandwidth.split()], float).T
     moved = schedule.bandwidth.sum(axis=1) @ np.diff(schedule.times)
     assert np.diff(xs) @ (100 - ys[1:]) / 1e5 == pytest.approx(moved / (5.0 * schedule.makespan), abs=1e-3)
+
+
+def test_long_labels_break_between_words_and_lose_nothing():
+    assert plain("bursts: bert:sequence_length=32", 14) == "bursts: bert:\nsequence_\nlength=32"
+    assert plain("x" * 25, 10).split() == ["x" * 10, "x" * 10, "x" * 5]
+    assert (plain(""), plain("x" * 99, 10)[-1]) == ("", "…")
 
 
 def test_durations_take_a_fitting_unit():
