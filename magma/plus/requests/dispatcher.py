@@ -23,14 +23,8 @@ def dispatch(
     problem: EventProblem, tables: Tables, policy: Policy, desk: Desk, scratch: EventScratch
 ) -> float:
     """The makespan. `scratch` describes the run, as after `run_queues`."""
-    graph, gated = problem.graph, problem.gated
-    running, waiting, ended, heap, keys = (
-        scratch.running,
-        scratch.waiting,
-        scratch.chosen,
-        desk.heap,
-        desk.keys,
-    )
+    graph, gated, heap, keys = problem.graph, problem.gated, desk.heap, desk.keys
+    running, waiting, ended = scratch.running, scratch.waiting, scratch.chosen
     jobs, ready, work_left = len(heap), 0, 0.0
     for core in range(len(running)):
         make_idle(running, core)

@@ -1,7 +1,7 @@
 """Nudge the genes of a late request, or of one that runs beside it, and dispatch again.
 
-Requests that a moment of idleness parts do not affect each other. So one sample tries a nudge in every
-busy period, and keeps each by what it did there.
+Requests in different busy periods hardly affect each other. So one sample tries a nudge in every period, and
+keeps each by what it did there.
 """
 
 import math
@@ -49,17 +49,7 @@ def nudge_genes(shop: Workshop, counter: SampleCounter, policy: Policy, stream: 
     )
     for _ in shop.progress(counter, until):
         samples = min(shop.chunk, counter.remaining)
-        _try(
-            shop.problem,
-            shop.tables,
-            policy,
-            kept,
-            samples,
-            shop.desk,
-            shop.ledger,
-            shop.scratch,
-            stream,
-        )
+        _try(shop.problem, shop.tables, policy, kept, samples, shop.desk, shop.ledger, shop.scratch, stream)
         settle(shop.ledger, counter)
 
 
@@ -75,38 +65,50 @@ def _try(
     scratch: EventScratch,
     stream: Stream,
 ) -> None:
-    requests, of_requests = len(kept.ends), problem.objective in (ANTT, MISSES)
     for _ in range(samples):
-        start = 0
-        while start < requests and kept.rank[0] < np.inf:
-            stop = _end_of_period(problem, kept, kept.ends, start) if of_requests else requests
-            request = (
-                _draw_request(problem, kept, start, stop, stream)
-                if of_requests
-                else problem.graph.request[below(stream, len(kept.jobs))]
-            )
-            _nudge(
-                tables, policy.genes, kept.jobs[kept.first_job[request] : kept.first_job[request + 1]], stream
-            )
-            start = stop
+        if kept.rank[0] < np.inf:  # the first sample is of the genes as they came
+            _nudge_each_period(problem, tables, policy.genes, kept, stream)
         makespan = dispatch(problem, tables, policy, desk, scratch)
-        rank, ends = enter(ledger, problem, desk.cores, desk.holds, makespan, scratch), scratch.request_end
-        start = 0
-        while start < requests:
-            stop, better = requests, rank <= kept.rank[0]
-            if of_requests:
-                stop, change = _end_of_period(problem, kept, ends, start), 0.0
-                for request in kept.by_arrival[start:stop]:
-                    change += request_cost(problem, request, ends[request])
-                    change -= request_cost(problem, request, kept.ends[request])
-                better = change <= 0.0
-            source, copy = (policy.genes, kept.genes) if better else (kept.genes, policy.genes)
+        rank = enter(ledger, problem, desk.cores, desk.holds, makespan, scratch)
+        _keep_the_better(problem, policy.genes, kept, scratch.request_end, rank)
+
+
+@inner
+def _nudge_each_period(
+    problem: EventProblem, tables: Tables, genes: np.ndarray, kept: Incumbent, stream: Stream
+) -> None:
+    start = 0
+    while start < len(kept.ends):
+        if problem.objective in (ANTT, MISSES):
+            stop = _end_of_period(problem, kept, kept.ends, start)
+            request = _draw_request(problem, kept, start, stop, stream)
+        else:  # the makespan cannot be split among periods
+            stop, request = len(kept.ends), problem.graph.request[below(stream, len(kept.jobs))]
+        _nudge(tables, genes, kept.jobs[kept.first_job[request] : kept.first_job[request + 1]], stream)
+        start = stop
+
+
+@inner
+def _keep_the_better(
+    problem: EventProblem, genes: np.ndarray, kept: Incumbent, ends: Floats, rank: float
+) -> None:
+    """Make the tried `genes` and the kept ones the same again, in each period those that did better."""
+    start = 0
+    while start < len(kept.ends):
+        stop, better = len(kept.ends), rank <= kept.rank[0]
+        if problem.objective in (ANTT, MISSES):
+            stop, change = _end_of_period(problem, kept, ends, start), 0.0
             for request in kept.by_arrival[start:stop]:
-                kept.ends[request] = ends[request] if better else kept.ends[request]
-                for job in kept.jobs[kept.first_job[request] : kept.first_job[request + 1]]:
-                    copy[job] = source[job]
-            start = stop
-        kept.rank[0] = min(kept.rank[0], rank)
+                change += request_cost(problem, request, ends[request])
+                change -= request_cost(problem, request, kept.ends[request])
+            better = change <= 0.0
+        source, copy = (genes, kept.genes) if better else (kept.genes, genes)
+        for request in kept.by_arrival[start:stop]:
+            kept.ends[request] = ends[request] if better else kept.ends[request]
+            for job in kept.jobs[kept.first_job[request] : kept.first_job[request + 1]]:
+                copy[job] = source[job]
+        start = stop
+    kept.rank[0] = min(kept.rank[0], rank)
 
 
 @inner

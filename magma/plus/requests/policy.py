@@ -16,8 +16,8 @@ class Tables(NamedTuple):
     energy_price: Floats  # zeros unless energy counts
     core_kind: Ints
     tail: Floats  # one a job, like the rest: the longest path from its start that the objective waits for
-    due: Floats  # when that path should end; infinite unless misses count
-    priced: Floats  # its least cost at the resources' prices
+    due: Floats  # when that path should end; empty unless misses count
+    priced: Floats  # its least cost at the resources' prices; 0 for `antt` and `misses`
 
 
 class Weights(NamedTuple):
@@ -49,6 +49,8 @@ class Genes(Record):
 
 
 class Policy(NamedTuple):
+    """All that decides one run."""
+
     weights: Weights
     core_prices: Floats
     bandwidth_price: float
