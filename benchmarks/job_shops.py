@@ -16,7 +16,7 @@ from m3e_env import Instance, Request
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 REPORTED, FOR_TUNING = range(1, 11), range(11, 16)
-MOST_GAP = 0.025
+MOST_GAP, SAMPLES = 0.025, 200_000
 
 
 def read_shop(path: Path) -> Instance:
@@ -75,15 +75,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA, help="the reference data's folder")
     parser.add_argument("--tuning", action="store_true", help="use mk11 to mk15")
-    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--samples", type=int, nargs="*", default=[10_000, SAMPLES], help="budgets, if any")
+    parser.add_argument("--seeds", type=int, default=1, help="for each of those budgets")
     parser.add_argument("--seconds", type=float, default=5.0, help="against cp-sat; 0 leaves that out")
     arguments = parser.parse_args()
     shops = load_shops(arguments.data, FOR_TUNING if arguments.tuning else REPORTED)
     mean_gap("1 sample", "heft", shops, 1, samples=1)
-    for name in ("magma", "anneal", "magma-plus"):
-        for samples in (10_000, 200_000):
-            gap = mean_gap(f"{samples:,} samples", name, shops, arguments.seeds, samples=samples)
-    met = gap <= MOST_GAP
+    met = True
+    for samples in arguments.samples:
+        gap = mean_gap(f"{samples:,} samples", "magma-plus", shops, arguments.seeds, samples=samples)
+        met &= gap <= MOST_GAP or samples < SAMPLES
     if arguments.seconds:
         label = f"{arguments.seconds:g} s"
         ours, rival = (

@@ -58,7 +58,7 @@ def _plan(
             size = push(heap, size, turn, job)
     for place in range(len(cores)):
         job = order[place] = heap[0]
-        size = remove(heap, size, turn, np.int64(0))
+        size = remove(heap, size, turn, 0)
         ready, end, its_gap = start[job], np.inf, 0
         for core in range(times.shape[1]):
             if ready + times[job, core] < end:

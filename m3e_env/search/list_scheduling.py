@@ -117,7 +117,7 @@ def _choose_as_ready(
             size = push(heap, size, ready, turn[job])
     for place in range(len(order)):
         job = taken[place] = order[heap[0]]
-        size = remove(heap, size, ready, np.int64(0))
+        size = remove(heap, size, ready, 0)
         cores[job] = _append(latency[job], ready[turn[job]], choosing)
         for successor in graph.successors[graph.first_successor[job] : graph.first_successor[job + 1]]:
             ready[turn[successor]] = max(ready[turn[successor]], choosing.loads[cores[job]])

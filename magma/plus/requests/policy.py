@@ -72,5 +72,12 @@ class Desk(NamedTuple):
 
 def new_desk(jobs: int, cores: int) -> Desk:
     return Desk(
-        np.empty(jobs, np.int64), *np.empty((4, jobs)), np.empty(jobs, np.int64), *np.empty((2, cores))
+        cores=np.empty(jobs, np.int64),
+        holds=np.empty(jobs),
+        ready_at=np.empty(jobs),
+        urgency=np.empty(jobs),
+        keys=np.empty(jobs),
+        heap=np.empty(jobs, np.int64),
+        idle_since=np.empty(cores),
+        busy_for=np.empty(cores),
     )
