@@ -7,7 +7,6 @@ import numpy as np
 from m3e_env import Instance, SampleCounter
 from m3e_env.base.random_stream import new_stream
 from m3e_env.bound.paths import closed_form
-from m3e_env.problem.objectives import objective_named
 from m3e_env.search.heft import heft_plan
 from m3e_env.simulation.event_scorer import mapping_in_order
 from magma.pacing import has_time
@@ -17,7 +16,9 @@ from magma.plus.requests.queue_walk import edit_queues
 from magma.plus.requests.workshop import open_workshop
 
 _PROVEN = 1.0 + 1e-9  # this near the bound, only rounding is left
-_FITTING_END, _NUDGING_END = 0.3, 0.65  # shares of the budget
+_FITTING_END = 0.3  # a share of the budget, like the next
+_NUDGING_END = {"antt": 0.65, "misses": 0.85}  # one edit of the queues seldom saves a request
+_NUDGING_BESIDE_FITTING = 0.5  # for the other objectives, where queue edits make more of a long budget
 _MOST_FITTING = 3_000  # samples: by then the strategy has settled
 
 
@@ -34,9 +35,9 @@ def _improve(counter: SampleCounter, rng: np.random.Generator, target: float) ->
     shop, stream = open_workshop(counter, target), new_stream(int(rng.integers(2**63)))
     began = counter.fraction_spent
     policy = fit_policy(shop, counter, rng, began + (1.0 - began) * _FITTING_END, _MOST_FITTING)
-    until = began + (1.0 - began) * _NUDGING_END
-    if not objective_named(counter.objective).of_requests:  # queue edits make more of a long budget
-        until = min(until, 1.5 * counter.fraction_spent)
+    until = min((1.0 + _NUDGING_BESIDE_FITTING) * counter.fraction_spent, 1.0)
+    if counter.objective in _NUDGING_END:
+        until = began + (1.0 - began) * _NUDGING_END[counter.objective]
     if has_time(counter, shop.step_seconds):
         nudge_genes(shop, counter, policy, stream, until)
     if has_time(counter, shop.step_seconds):
