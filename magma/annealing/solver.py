@@ -7,12 +7,13 @@ from m3e_env.problem.instance import FEATURES
 from m3e_env.problem.objectives import OBJECTIVES
 from m3e_env.search.heft import heft_plan
 from m3e_env.search.list_scheduling import heuristic_genome, priorities_of
-from m3e_env.simulation.event_scorer import EventScorer
+from m3e_env.simulation.event_scorer import EventScorer, mapping_in_order
 from m3e_env.simulation.scorer import Scorer
 from magma.annealing.genome_walk import anneal_genome
 from magma.annealing.walk import anneal
 
 _TEMPERATURES = 3e-3, 1e-5  # the first and the last, as shares of the best value
+_GENOME_TEMPERATURES = 3e-4, 1e-5
 
 
 class Anneal(Solver):
@@ -31,7 +32,8 @@ class Anneal(Solver):
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
         if isinstance(counter.scorer, EventScorer):
             cores, order = heft_plan(instance)
-            anneal_genome(counter, rng, _TEMPERATURES, (cores, priorities_of(order)))
+            counter.score(mapping_in_order(cores, order, instance.num_cores))  # its genome can be worse
+            anneal_genome(counter, rng, _GENOME_TEMPERATURES, (cores, priorities_of(order)))
         else:
             cores, priorities = heuristic_genome(instance, "lpt")
             counter.score_genomes(cores[None], priorities[None])
@@ -40,4 +42,4 @@ class Anneal(Solver):
 
 def _search_one_job(objective: str) -> None:
     tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
-    Anneal().search(tiny, SampleCounter(tiny, samples=2, objective=objective), np.random.default_rng(0))
+    Anneal().search(tiny, SampleCounter(tiny, samples=3, objective=objective), np.random.default_rng(0))

@@ -54,11 +54,12 @@ def test_searches_come_near_brute_force_and_claim_no_false_proof():
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)
-def test_it_is_never_behind_heft(objective):
+def test_neither_it_nor_anneal_is_behind_heft(objective):
     for seed, samples in enumerate((1, 2, 5, 200)):
         instance = random_requests(seed, 50, 4)
         heft = make_solver("heft").solve(instance, objective=objective)
-        assert PLUS.solve(instance, samples, objective=objective).value <= heft.value
+        for solver in (PLUS, make_solver("anneal")):
+            assert solver.solve(instance, samples, objective=objective).value <= heft.value
 
 
 def test_it_keeps_a_core_free_for_a_short_request_that_is_about_to_arrive():
