@@ -37,7 +37,14 @@ def study(
     seeds: Annotated[
         int | None, Option(metavar="COUNT", help="Solver seeds on each group.", show_default=_OWN)
     ] = None,
-    samples: Annotated[int, Option(metavar="MAPPINGS", help="Mappings that each search may score.")] = 10_000,
+    samples: Annotated[
+        int | None,
+        Option(
+            metavar="MAPPINGS",
+            help="Mappings that each search may score.",
+            show_default="10000; 1000 in load",
+        ),
+    ] = None,
     solvers: Annotated[
         str | None,
         Option(

@@ -13,6 +13,7 @@ from m3e_env.base.errors import unknown_name
 from m3e_env.files.run_folder import claim_folder
 from m3e_env.files.table import write_table
 from m3e_env.plots import save_figure
+from m3e_env.search.solver import DEFAULT_SAMPLES
 
 _MAX_INSTANCES = 1000
 
@@ -22,6 +23,7 @@ class Study(NamedTuple):
     instances: int  # groups in each setting, by default
     seeds: int
     cost_model: str = "maestro"
+    samples: int = DEFAULT_SAMPLES
 
 
 class Outcome(NamedTuple):
@@ -39,7 +41,7 @@ STUDIES = {
     "group-size": Study(group_size.group_size, 3, 1),
     "ablation": Study(magma_parts.ablation, 10, 3),
     "warm-start": Study(magma_parts.warm_start, 10, 2),
-    "load": Study(load.load, 10, 1, "traffic-v2"),
+    "load": Study(load.load, 10, 1, "traffic-v2", 1000),
     "methods": Study(comparison.methods, 1, 1),  # the slow ones come last
     "convergence": Study(comparison.convergence, 1, 1),
 }
@@ -51,6 +53,7 @@ def run_studies(
     *,
     instances: int | None,
     seeds: int | None,
+    samples: int | None,
     cost_model: str | None,
     **flags: Any,
 ) -> Iterator[Outcome]:
@@ -71,6 +74,7 @@ def run_studies(
             instances=instances or study.instances,
             seeds=study.seeds if seeds is None else seeds,
             cost_model=study.cost_model if cost_model is None else cost_model,
+            samples=study.samples if samples is None else samples,
             runs=runs,
             **flags,
         )
