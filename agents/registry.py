@@ -57,7 +57,12 @@ def solver_names() -> list[str]:
 
 
 def register_solver(name: str, solver: OwnSolver) -> None:
-    """Name a `Solver` class or object, or a function `search(instance, counter, rng)`, in this process."""
+    """Let `make_solver` know a solver of your own, in this process.
+
+    Args:
+        name: Letters, digits and `_ . + -`. It can't be a built-in solver's.
+        solver: A `Solver` class or object, or a function `search(instance, counter, rng)`.
+    """
     if not isinstance(name, str) or not re.fullmatch(r"\w[\w.+-]*", name):
         raise InputError(f"a solver's name is made of letters, digits and _ . + -, not {name!r:.80}")
     if name in _BUILT_IN:

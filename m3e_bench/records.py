@@ -29,7 +29,7 @@ class Case:
             and `buffer_kb` describe the chip.
         bound: A proven lower bound on `objective`, in that objective's unit.
         bound_method: How it was proven, as `bound_of` names it.
-        best_known: The best value of `objective` on record.
+        best_known: The best value of `objective` on record, in the same unit.
         objective: What `bound` and `best_known` are of.
         under_traffic: The same jobs under the `traffic` cost model. Results give each mapping's time on it.
     """
@@ -48,6 +48,7 @@ class Case:
 
     @property
     def has_deadlines(self) -> bool:
+        """Whether any request of the instance has a deadline."""
         return any(request.deadline is not None for request in self.instance.requests)
 
 
@@ -55,8 +56,14 @@ class Case:
 class Method:
     """One line of a ranking: a solver with its options, or several independently trained checkpoints.
 
-    `solvers` are names for `make_solver`, and default to the label. A method that sets `samples` or
-    `seconds` ignores both of the run's.
+    A method that sets `samples` or `seconds` ignores both of the run's.
+
+    Attributes:
+        label: What results call it.
+        solvers: Names for `make_solver`, one for each checkpoint. By default, the label.
+        options: For each solver's constructor.
+        samples: How many mappings each of its searches may score.
+        seconds: The seconds that each of its searches may take.
     """
 
     label: str
@@ -85,27 +92,44 @@ class Method:
 class Row:
     """One search. A method of several checkpoints has a row for each checkpoint, case and seed.
 
-    Unless the status is "ok", `error` says what happened, and the makespan and the value are None.
+    Attributes:
+        case: The name of its `Case`.
+        method: The label of its `Method`.
+        seed: The solver's seed.
+        checkpoint: An index into the method's solvers.
+        status: "ok", "failed" or "timeout". Unless it is "ok", the makespan and the value are None.
+        makespan: In cycles, as the simulator confirmed it.
+        value: Of the run's objective, in that objective's unit.
+        samples: How many mappings were scored.
+        seconds: The seconds that the search took.
+        history: Each improvement, as (samples, seconds, value).
+        queues: The best mapping's.
+        reads_tables: Whether the solver read the cost tables, and not only scores.
+        proven_optimal: Whether the search proved that no mapping is better.
+        details: The solver's own, such as a policy's window.
+        error: What happened, unless the status is "ok".
+        not_before: The best mapping's, in cycles.
+        online: Whether the solver never saw the future. Any other solver is clairvoyant.
     """
 
-    case: str  # a Case's name
-    method: str  # a Method's label
+    case: str
+    method: str
     seed: int
     _: KW_ONLY
-    checkpoint: int = 0  # an index into the method's solvers
+    checkpoint: int = 0
     status: Status = "ok"
-    makespan: float | None = None  # cycles, confirmed by the simulator
-    value: float | None = None  # of the run's objective
+    makespan: float | None = None
+    value: float | None = None
     samples: int = 0
     seconds: float = 0.0
     history: Sequence[Improvement] = field(default=(), repr=False)
     queues: list[list[int]] = field(default_factory=list, repr=False)
     reads_tables: bool = False
     proven_optimal: bool = False
-    details: dict[str, Scalar] = field(default_factory=dict)  # the solver's own, such as a policy's window
+    details: dict[str, Scalar] = field(default_factory=dict)
     error: str = ""
-    not_before: list[float] | None = field(default=None, repr=False)  # the mapping's, in cycles
-    online: bool = False  # its solver never saw the future; any other is clairvoyant
+    not_before: list[float] | None = field(default=None, repr=False)
+    online: bool = False
 
     @property
     def mapping(self) -> Mapping:
@@ -115,21 +139,35 @@ class Row:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A finished comparison. Rows are in the order of cases, methods, checkpoints and seeds."""
+    """A finished comparison.
+
+    Attributes:
+        cases: The instances.
+        methods: What was run on each.
+        rows: The searches, in the order of cases, methods, checkpoints and seeds.
+        seeds: The solvers' seeds.
+        samples: The mappings that a search could score, unless its method has a budget of its own.
+        seconds: Likewise, the seconds that it could take.
+        objective: What was minimised.
+        versions: Of M3E, Python, NumPy and other libraries, by name.
+        hardware: The `cpu`, `cpus`, `workers` and `system`.
+        training: For each trained method's label, a record for each checkpoint: its `algo`, `steps`,
+            `episodes` and `seconds`.
+        notes: What a reader must know, such as the subset of a suite that ran.
+    """
 
     cases: Sequence[Case]
     methods: Sequence[Method]
     rows: Sequence[Row]
     _: KW_ONLY
     seeds: Sequence[int] = (0,)
-    samples: int | None = None  # the budget of every method that has none of its own
+    samples: int | None = None
     seconds: float | None = None
     objective: str = "makespan"
-    versions: dict[str, str] = field(default_factory=dict)  # m3e, python, numpy, ...
-    hardware: dict[str, Scalar] = field(default_factory=dict)  # cpu, cpus, workers, system
-    # For each trained method's label, one record a checkpoint: algo, steps, episodes, seconds.
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, Scalar] = field(default_factory=dict)
     training: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
-    notes: Sequence[str] = ()  # what a reader must know, such as the subset of a suite that ran
+    notes: Sequence[str] = ()
 
     @property
     def goal(self) -> Objective:
@@ -143,7 +181,7 @@ class Run:
         return self.goal.of_requests or any(each.arrival or each.deadline is not None for each in requests)
 
     def budget(self, method: Method) -> tuple[int | None, float | None]:
-        """The samples and seconds that each of a method's searches was allowed."""
+        """The samples and seconds that each search of `method` was allowed."""
         if method.samples is None and method.seconds is None:
             return self.samples, self.seconds
         return method.samples, method.seconds

@@ -65,7 +65,7 @@ class Transition:
     _outcome: Callable[[int], tuple[Instance, Mapping]] = field(repr=False)
 
     def schedule(self, row: int) -> Schedule:
-        """The whole schedule of the episode in this row, which must have just terminated."""
+        """The whole schedule of the episode in this `row`, which must have just terminated."""
         if not self.terminated[row]:
             raise InputError(f"episode {row} has not ended; ask for its schedule only where `terminated`")
         return simulate(*self._outcome(int(row)))

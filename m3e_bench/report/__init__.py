@@ -9,7 +9,7 @@ __all__ = ["write_report"]
 
 
 def write_report(run: Run, out: PathLike) -> Path:
-    """Write report.html, tables/ and figures/ in the folder `out`, and return the page's path."""
+    """Write the report.html, tables/ and figures/ of `run` in the folder `out`. Returns the page's path."""
     from m3e_bench.report.page import write_page  # Matplotlib loads only for those who draw
 
     return write_page(run, Path(out))

@@ -49,9 +49,24 @@ def run_benchmark(
 ) -> Run:
     """Run the searches that `out` does not hold yet, and write `results.csv` there.
 
-    `seeds` is a count or a list. Results in `out` that this run has no place for are an error, unless
-    `update` drops those or `overwrite` drops all. `write_more(run, folder)` adds files, such as the
-    report, which then belong to the run like its own.
+    Results in `out` that this run has no place for are an error, unless `update` or `overwrite` is set.
+
+    Args:
+        cases: The instances.
+        methods: What to run on each. A solver's name will do for a `Method`.
+        out: The run's folder.
+        seeds: The solvers' seeds, as a count or a list.
+        samples: How many mappings a search may score, unless its method has a budget of its own.
+        seconds: Likewise, the seconds that it may take.
+        objective: What is minimised.
+        workers: How many searches run at once, each in a process of its own. By default, one a CPU.
+        ray_address: A Ray cluster to run them on.
+        timeout: The seconds after which a search is killed, and recorded as timed out.
+        overwrite: Drop all the results in `out`.
+        update: Drop only those that this run has no place for.
+        notes: What a reader of the report must know.
+        write_more: `write_more(run, folder)` adds files, such as the report, which then belong to the run
+            like its own.
     """
     plan = Run(
         list(cases),

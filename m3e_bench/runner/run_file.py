@@ -56,7 +56,7 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 
 def load_run(folder: PathLike) -> Run:
-    """The finished run in a folder that `m3e evaluate` or `run_benchmark` wrote."""
+    """The finished run in a `folder` that `m3e evaluate` or `run_benchmark` wrote."""
     folder = Path(folder)
     if not (folder / RUN_NAME).is_file():
         raise InputError(f"{folder}: holds no finished comparison; run `m3e evaluate --out` there first")

@@ -21,13 +21,25 @@ _OWN_SOLVERS = ("lpt", "magma", "magma-plus")
 
 @dataclass(frozen=True, eq=False)
 class Suite:
+    """The instances of one split, and how methods are run on them by default.
+
+    Attributes:
+        name: The suite's name.
+        split: The split's name. It is empty for a suite of your own.
+        cases: The instances.
+        solvers: The names of the default solvers.
+        samples: How many mappings each search may score.
+        seeds: The solvers' seeds.
+        objective: What is minimised. None leaves it to the instances.
+    """
+
     name: str
-    split: str  # empty for a user's own suite
+    split: str
     cases: Sequence[Case] = field(repr=False)
     solvers: Sequence[str]
     samples: int
-    seeds: Sequence[int]  # of the solvers
-    objective: str | None = None  # None leaves it to the instances
+    seeds: Sequence[int]
+    objective: str | None = None
 
 
 def load_suite(
@@ -40,9 +52,18 @@ def load_suite(
     group_size: int | None = None,
     instances: int | None = None,
 ) -> Suite:
-    """A split of a built-in suite, such as `hard`, or your own suite from a TOML file or a folder.
+    """A split of a built-in suite, or your own suite.
 
-    The keyword arguments are for your own suite, where they replace its file's. Bandwidths are in GB/s.
+    The keyword arguments are for your own suite, where they replace its file's.
+
+    Args:
+        suite: A built-in name such as "hard", a TOML file or a folder.
+        split: Of a built-in suite, such as "test", "validation" or "held-out".
+        platforms: Presets' names, TOML files or `Platform`s.
+        bandwidths: In GB/s.
+        cost_model: A cost model's name.
+        group_size: The number of jobs to draw from each workload.
+        instances: The number of groups to draw for each setting.
     """
     options = {
         "platforms": platforms,

@@ -41,7 +41,7 @@ class _TrainGenerator:
 
 
 def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -> InstanceGenerator:
-    """Endless instances like those of a built-in suite, for an environment's `generator=`.
+    """Endless instances like those of a built-in `suite`, for an environment's `generator=`.
 
     Each seed, from 2**32 up, draws one of the test split's settings and then its jobs. `group_size` is a
     number of jobs, or several to draw from, in place of the suite's own.

@@ -15,20 +15,31 @@ _ONE_JOB_SHARE = 0.9  # of the busiest core's work
 
 @dataclass(frozen=True)
 class Explanation:
-    """A core's time is its `utilisation`, its `stall_share` and, for the rest of the makespan, idle."""
+    """A core's time is its `utilisation`, its `stall_share` and, for the rest of the makespan, idle.
 
-    makespan: float  # cycles
+    Attributes:
+        makespan: In cycles.
+        seconds: The makespan in seconds.
+        utilisation: Each core's no-stall cycles, over the makespan. It counts time, not busy PEs.
+        stall_share: Each core's cycles spent waiting for memory, over the makespan.
+        bandwidth_use: The bytes moved, over those that the bandwidth could have moved.
+        tenant_finish: The cycle at which each tenant's last job ends, in the order of their first jobs.
+        limit: What holds this mapping back: `bandwidth`, `compute`, `one job` or `one path`.
+        reason: The limit in one sentence.
+    """
+
+    makespan: float
     seconds: float
-    utilisation: tuple[float, ...]  # each core's no-stall cycles, over the makespan
-    stall_share: tuple[float, ...]  # each core's cycles spent waiting for memory, over the makespan
-    bandwidth_use: float  # the bytes moved, over those that the bandwidth could have moved
-    tenant_finish: dict[str, float]  # cycles, in the order of the tenants' first jobs
+    utilisation: tuple[float, ...]
+    stall_share: tuple[float, ...]
+    bandwidth_use: float
+    tenant_finish: dict[str, float]
     limit: Limit
-    reason: str  # the limit in one sentence
+    reason: str
 
 
 def explain(schedule: Schedule) -> Explanation:
-    """Where the time went.
+    """Where the time of `schedule` went.
 
     The limit is `bandwidth` if moving the bytes takes longer than the busiest core's work with no stall.
     Otherwise it is `one job` if the longest job is nine tenths as long as that work, and else `compute`.

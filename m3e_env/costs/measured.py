@@ -81,7 +81,7 @@ def read_costs(
 
 
 def write_costs(path: PathLike, instance: Instance, platform: Platform | PathLike) -> None:
-    """Write an instance's tables and edges to the CSV file `path`, as a template that `read_costs` reads.
+    """Write the tables and edges of `instance` to the CSV file `path`, as a template for `read_costs`.
 
     `platform` names the cores. A job has no row for a type of core that it is not allowed on.
     """

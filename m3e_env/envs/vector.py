@@ -26,17 +26,7 @@ from m3e_env.problem.mapping import Mapping
 
 
 class EpisodeVectorEnv(Skin, VectorEnv):
-    """What both batched environments share. They behave as a `SyncVectorEnv` of single ones would.
-
-    Args:
-        num_envs: How many episodes run side by side.
-        autoreset_mode: `"NextStep"`, `"SameStep"` or `"Disabled"`, as text or as an `AutoresetMode`.
-        threads: Threads that share each step.
-        render_mode: `"rgb_array"`, `"ansi"` or None.
-        plain_info: Whether every `info` has the same keys, and only arrays of numbers.
-        max_episode_steps: The steps after which an episode is truncated, as by `TimeLimit`.
-        **arguments: Those of the single environment.
-    """
+    """What both batched environments share. They behave as a `SyncVectorEnv` of single ones would."""
 
     def __init__(
         self,

@@ -17,7 +17,11 @@ from m3e_env.search.counter import BudgetExhausted, SampleCounter
 
 
 class MaskedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordConstructorArgs):
-    """Observations become `{"observations": ..., "action_mask": ...}`, as RLlib's masking expects."""
+    """Observations become `{"observations": ..., "action_mask": ...}`, as RLlib's masking expects.
+
+    Args:
+        env: Either of the two single environments.
+    """
 
     def __init__(self, env: gymnasium.Env) -> None:
         gymnasium.utils.RecordConstructorArgs.__init__(self)
@@ -26,6 +30,7 @@ class MaskedObservation(gymnasium.ObservationWrapper, gymnasium.utils.RecordCons
         self.observation_space = spaces.Dict(observations=env.observation_space, action_mask=mask_space)
 
     def observation(self, observation: Any) -> dict[str, Any]:
+        """The environment's `observation`, with its mask."""
         return {"observations": observation, "action_mask": self._mask()}
 
     def _mask(self) -> np.ndarray:
@@ -40,7 +45,10 @@ class _Counted(EpisodeEnv):
         counter.details["window"] = "all" if self.window is None else self.window
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """Pay for an abandoned episode and start another, if the budget allows."""
+        """Pay for an abandoned episode and start another, if the budget allows.
+
+        `seed` and `options` are Gymnasium's. The instance is always the counter's.
+        """
         if isinstance(options, dict) and isinstance(options.get("instance"), Instance):
             self._check_own(options["instance"])
         self._pay_to_go_on()

@@ -93,7 +93,12 @@ class Scenario:
     ) -> "Scenario":
         """This scenario with each deadline such as "3x" in seconds, as it is on this reference design.
 
-        Chips that are compared must meet the same deadlines. The arguments are those of `instance`.
+        Chips that are compared must meet the same deadlines.
+
+        Args:
+            platform: A preset's name, a TOML file or a `Platform`.
+            bandwidth: In GB/s, in place of the platform's own.
+            cost_model: By default `traffic-v2`.
         """
         if not any(tenant.deadline_multiple for tenant in self.tenants):
             return self

@@ -42,7 +42,12 @@ class Draw(NamedTuple):
 class ScenarioGenerator:
     """`ScenarioGenerator(...)(seed)` is `Scenario.instance(..., seed=seed)`, but costs the layers once.
 
-    The arguments are those of `read_scenario` and `Scenario.instance`.
+    Args:
+        scenario: Anything that `read_scenario` takes.
+        platform: A preset's name, a TOML file or a `Platform`.
+        bandwidth: In GB/s, in place of the platform's own.
+        cost_model: By default `traffic-v2`.
+        sharing: How running jobs share the bandwidth: "fair" or "proportional".
 
     Attributes:
         pool: An instance with one run of each tenant's model, as one request each.

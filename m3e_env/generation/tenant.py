@@ -31,7 +31,7 @@ class Tenant:
         rate: Requests a second, on average. Without it, `trace` or `after`, all come at once.
         arrivals: With a `rate`: "periodic", "poisson" or "bursty".
         burst: The mean number of requests in a burst, for bursty arrivals.
-        offset: When its arrivals begin.
+        offset: When its arrivals begin, in seconds.
         count: The number of requests that come at once (1). With a `rate` or `trace`, the most that come.
         trace: A CSV file of arrival times, or the times themselves. It is kept as a tuple of seconds.
         column: The trace's column of times, where its name does not give it away.
@@ -39,7 +39,7 @@ class Tenant:
         after: Another tenant's name. Each request starts when one of that tenant ends, and has its arrival.
         probability: The chance that a request of the tenant in `after` is followed.
         repeats: How many times a request runs the model, one run after another.
-        deadline: The time from a request's arrival, or "3x" its time alone, or "none". By default it is
+        deadline: Seconds from a request's arrival, or "3x" its time alone, or "none". By default it is
             the period of a periodic tenant and the deadline of the tenant in `after`. Others have none.
         weight: What each request counts for in `misses` and `antt`.
         cores: The cores that may run it, each by its name, dataflow or index. By default, all.
@@ -95,7 +95,7 @@ class Tenant:
         return float(str(self.deadline)[:-1]) if is_multiple else None
 
     def changed(self, **options: Any) -> "Tenant":
-        """This tenant with other options. Its model is not read again."""
+        """This tenant with other `options`, which are arguments of `Tenant`. Its model is not read again."""
         other = dataclasses.replace(self, **options)
         if "model" not in options and "workload" in vars(self):
             vars(other)["workload"] = self.workload

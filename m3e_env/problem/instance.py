@@ -50,11 +50,11 @@ class Instance:
     Attributes:
         latency: Each job's cycles on each core, with no stall.
         demand: The bytes a cycle that it needs to run at full speed.
-        bytes_per_cycle: The bandwidth that the cores share.
+        bytes_per_cycle: The bandwidth that the cores share, in bytes a cycle.
         energy: Each job's joules on each core, or None.
         mac_energy: The joules of `energy` that go to arithmetic, or None.
-        buffer_energy: Those that go to the core's buffer, or None.
-        memory_energy: Those that go to the shared memory, or None.
+        buffer_energy: The joules that go to the core's buffer, or None.
+        memory_energy: The joules that go to the shared memory, or None.
         static_power: Watts for the whole chip, until the last job ends.
         clock_ghz: The clock, in GHz.
         macs: Each job's multiply-accumulates, or None.
@@ -136,11 +136,19 @@ class Instance:
         seed: int = 0,
         sharing: str = "proportional",
     ) -> "Instance":
-        """Cost a workload on a platform (a preset's name, a TOML file or a `Platform`).
+        """Cost a workload on a platform. The result is a group: its jobs are independent.
 
-        A built-in task draws `group_size` (100) jobs from the seed. Models and files give their layers in
-        order, or are drawn from too if `group_size` is given. `bandwidth` is in GB/s. `cost_model` is a
-        name or a function, and `sharing` is "proportional" or "fair". The result is a group, with no edges.
+        Args:
+            workload: A built-in task such as "mix", a model's name, a file or a `Workload`. A list of
+                them runs together.
+            platform: A preset's name, a TOML file or a `Platform`.
+            bandwidth: In GB/s, in place of the platform's own.
+            cost_model: A name, or a function that gives a `Cost`. By default it is `maestro` on the
+                presets, and `traffic` on any other platform.
+            group_size: The number of jobs to draw. Without it a task draws 100, and models and files give
+                all their layers in order.
+            seed: Chooses the jobs that are drawn.
+            sharing: How running jobs share the bandwidth: "proportional" or "fair".
         """
         from m3e_env.generation.groups import GroupGenerator  # it makes instances, so it imports this module
 
@@ -160,9 +168,14 @@ class Instance:
         energy: ArrayLike | None = None,
         **details: Any,
     ) -> "Instance":
-        """An instance from your own costs. `bandwidth` is in bytes a cycle here, like `demand`.
+        """An instance from your own costs. Each table is jobs × cores.
 
-        `details` are the other keyword fields, such as `edges`, `requests` and `job_names`.
+        Args:
+            latency: Cycles with no stall.
+            demand: The bytes a cycle that a job needs to run at full speed.
+            bandwidth: In bytes a cycle, like `demand`. Everywhere else it is in GB/s.
+            energy: Joules, which the objectives `energy` and `edp` need.
+            **details: The instance's other fields, such as `edges`, `requests` and `job_names`.
         """
         known = [each.name for each in fields(cls) if each.kw_only]
         if unknown := sorted(details.keys() - known):
@@ -172,18 +185,21 @@ class Instance:
 
     @property
     def num_jobs(self) -> int:
+        """The number of jobs."""
         return self.latency.shape[0]
 
     @property
     def num_cores(self) -> int:
+        """The number of cores."""
         return self.latency.shape[1]
 
     @property
     def bandwidth(self) -> float:
-        """In GB/s."""
+        """The bandwidth that the cores share, in GB/s."""
         return self.bytes_per_cycle * self.clock_ghz
 
     def to_seconds(self, cycles: float) -> float:
+        """The seconds that this many `cycles` take."""
         return cycles / (self.clock_ghz * 1e9)
 
     @property
@@ -206,7 +222,7 @@ class Instance:
     def times_alone(self, latency: Floats | None = None) -> Floats:
         """Each job's cycles on each core with the memory to itself, and infinity where it is not allowed.
 
-        `latency` stands in for the true table, as a forecast does.
+        `latency`, in cycles, stands in for the true table, as a forecast does.
         """
         latency = self.latency if latency is None else latency
         times = latency * np.maximum(self.demand / self.bytes_per_cycle, 1.0)

@@ -57,11 +57,12 @@ class Mapping:
 
     @property
     def num_jobs(self) -> int:
+        """The number of jobs in all the queues."""
         return sum(map(len, self.queues))
 
     @classmethod
     def from_genome(cls, cores: ArrayLike, priorities: ArrayLike, num_cores: int | Instance) -> "Mapping":
-        """Job `j` goes to `cores[j]`. Lower `priorities` run first, and ties go to the lower index.
+        """Decode each job's entry in `cores` and `priorities`. Lower priorities run first, then by index.
 
         For a group, `num_cores` is a number. With edges or arrivals, give the instance in its place: an
         idle core then starts the first of its jobs that is ready.

@@ -58,6 +58,7 @@ class Core:
 
     @property
     def label(self) -> str:
+        """The core's type: its `name`, or else its dataflow and shape, such as `nvdla 32x64`."""
         return self.name or f"{self.dataflow} {self.rows}x{self.cols}{' flexible' if self.flexible else ''}"
 
 
@@ -69,7 +70,7 @@ class EnergyConstants:
         mac_pj: Picojoules for one MAC on the platform's own elements.
         buffer_pj_per_byte: Picojoules to read or write a byte of a core's buffer.
         memory_pj_per_byte: Picojoules to read or write a byte of the shared memory.
-        static_watts: What the whole chip draws until the last job ends.
+        static_watts: The watts that the whole chip draws until the last job ends.
     """
 
     mac_pj: float = 0.3
@@ -94,12 +95,12 @@ class EnergyConstants:
         return cls(memory_pj_per_byte=_MEMORY_PJ_PER_BYTE[name], **constants)
 
     def joules(self, macs: Amount, buffer_bytes: Amount, memory_bytes: Amount) -> Amount:
-        """The energy of that much work, without static power."""
+        """The joules of that many `macs`, `buffer_bytes` and `memory_bytes`, without static power."""
         moved = buffer_bytes * self.buffer_pj_per_byte + memory_bytes * self.memory_pj_per_byte
         return (macs * self.mac_pj + moved) * 1e-12
 
     def split(self, macs: Amount, buffer_bytes: Amount, memory_bytes: Amount) -> tuple[Amount, ...]:
-        """The joules of the MACs, of the buffer and of the memory, apart."""
+        """The joules of that many `macs`, `buffer_bytes` and `memory_bytes`, each apart."""
         buffer, memory = buffer_bytes * self.buffer_pj_per_byte, memory_bytes * self.memory_pj_per_byte
         return macs * self.mac_pj * 1e-12, buffer * 1e-12, memory * 1e-12
 
@@ -109,15 +110,15 @@ _DEFAULT_ENERGY = EnergyConstants()
 
 @dataclass(frozen=True)
 class Platform:
-    """Cores that share one memory `bandwidth`.
+    """Cores that share one memory bandwidth.
 
     Args:
         cores: One entry for each core.
         bandwidth: In GB/s.
-        clock_ghz: The clock of all cores.
-        bytes_per_element: The width of weights and activations, where a model does not set its own.
-        bytes_per_partial_sum: Likewise of partial sums; by default `bytes_per_element`. Where a model's
-            activations are wider, its partial sums are as wide as those.
+        clock_ghz: The clock of all cores, in GHz.
+        bytes_per_element: The bytes of a weight or an activation, where a model does not set its own.
+        bytes_per_partial_sum: The bytes of a partial sum; by default `bytes_per_element`. Where a
+            model's activations are wider, its partial sums are as wide as those.
         energy: What work costs in energy.
         name: Shown in results.
     """

@@ -52,6 +52,7 @@ class Schedule:
 
     @property
     def core_finish(self) -> Floats:
+        """The cycle at which each core's last job ends."""
         return np.array([self.end[queue[-1]] if queue else 0.0 for queue in self.mapping.queues])
 
     @functools.cached_property

@@ -40,6 +40,11 @@ class SampleCounter:
         seconds: For how long, in seconds from now, or None for no limit.
         objective: What is minimised.
         on_progress: Called with the counter whenever samples were taken.
+
+    Attributes:
+        best_value: The lowest objective so far.
+        details: A dict of plain values, which a search may fill for its result.
+        proven_optimal: For a search to set, once it has proved that no mapping is better.
     """
 
     def __init__(
@@ -69,6 +74,7 @@ class SampleCounter:
 
     @property
     def seconds(self) -> float:
+        """The seconds since the counter was made."""
         return time.perf_counter() - self._started
 
     @property
@@ -80,6 +86,7 @@ class SampleCounter:
 
     @property
     def exhausted(self) -> bool:
+        """Whether the budget is spent, or the search was told to stop."""
         return self.remaining == 0
 
     @property
@@ -90,24 +97,32 @@ class SampleCounter:
 
     @property
     def best_mapping(self) -> Mapping | None:
+        """The best mapping so far, or None before the first sample."""
         if isinstance(self._best, tuple):
             self._best = self.scorer.decode(*self._best)
         return None if self._best is None else self._best.copy()
 
     def score(self, mapping: Mapping) -> float:
-        """The objective of one `mapping`, as it is given."""
+        """The objective of one `mapping`, as it is given. Past the budget, the call ends the search."""
         return self._score_mapping(mapping)[0]
 
     def rank(self, mapping: Mapping) -> float:
-        """As `score`, but ties in `misses` are broken by ANTT, which adds less than 1e-9."""
+        """The `score` of `mapping`, with ties in `misses` broken by ANTT, which adds less than 1e-9."""
         return self._score_mapping(mapping)[1]
 
     def score_genomes(self, cores: ArrayLike, priorities: ArrayLike) -> Floats:
-        """The objectives of (n, jobs) genomes. Rows past the budget are not scored, and get infinity."""
+        """The objectives of n genomes. This is much faster than n calls of `score`.
+
+        Rows past the budget are not scored, and get infinity.
+
+        Args:
+            cores: Each job's core, as an (n, jobs) array.
+            priorities: Each job's priority, likewise. An idle core starts its ready job with the lowest.
+        """
         return self._score_genomes(cores, priorities)[0]
 
     def rank_genomes(self, cores: ArrayLike, priorities: ArrayLike) -> Floats:
-        """As `score_genomes`, but ties in `misses` are broken by ANTT, which adds less than 1e-9."""
+        """`score_genomes` of `cores` and `priorities`, with ties in `misses` broken as by `rank`."""
         return self._score_genomes(cores, priorities)[1]
 
     def charge(

@@ -11,14 +11,32 @@ from m3e_env.search.counter import Improvement
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """The best mapping of one search, and what finding it cost."""
+    """The best mapping of one search, and what finding it cost.
+
+    Attributes:
+        solver: The solver's name.
+        instance: What was solved.
+        mapping: The best mapping that the search scored.
+        makespan: That mapping's, in cycles, whatever the objective.
+        objective: What was minimised.
+        value: That mapping's objective, in the unit that `Schedule.value` gives.
+        samples: How many mappings were scored.
+        seconds: The seconds that the search took, without loading and compiling.
+        seed: The solver's seed.
+        history: Each improvement, as (samples, seconds, value).
+        reads_tables: Whether the solver read the cost tables, and not only scores.
+        proven_optimal: Whether the search proved that no mapping is better.
+        interrupted: Whether Ctrl-C or SIGTERM ended the search.
+        details: What the solver adds of its own, such as a policy's window.
+        online: Whether the solver never saw the future. Any other solver is clairvoyant.
+    """
 
     solver: str
     instance: Instance
     mapping: Mapping
-    makespan: float  # cycles
+    makespan: float
     objective: str
-    value: float  # of the objective
+    value: float
     samples: int
     seconds: float
     seed: int
@@ -27,10 +45,11 @@ class Result:
     proven_optimal: bool
     interrupted: bool
     details: dict[str, str | int | float | bool]
-    online: bool = False  # it never saw the future; any other solver is clairvoyant
+    online: bool = False
 
     @property
     def cost_model(self) -> str:
+        """The name of the instance's cost model."""
         return self.instance.cost_model
 
     @property

@@ -23,13 +23,23 @@ DEFAULT_SAMPLES = 10_000
 
 
 class Solver(abc.ABC):
-    """Write `search`, and `solve` adds the budget, the seed, progress and a clean stop."""
+    """Write `search`, and `solve` adds the budget, the seed, progress and a clean stop.
+
+    Attributes:
+        name: What results call it. By default, the name of its class.
+        objectives: Those that it supports. Add `antt` and `misses` if it does.
+        supported_features: Those of `edges`, `requests`, `allowed`, `forecast` and `sharing` that it takes.
+            `solve` refuses the others. A subclass with its own `search` must state them again.
+        reads_tables: False promises a search that uses nothing but scores and the instance's shape.
+        online: True promises one pass that never sees the future or the true costs.
+        default_samples: The budget when none is given.
+    """
 
     name = ""
     objectives: tuple[str, ...] = GROUP_OBJECTIVES
-    supported_features: tuple[str, ...] = ()  # of `Instance.features`; `solve` refuses the others
-    reads_tables = True  # False promises a black-box search, which learns from scores alone
-    online = False  # True promises one pass that never sees the future or the true costs
+    supported_features: tuple[str, ...] = ()
+    reads_tables = True
+    online = False
     default_samples = DEFAULT_SAMPLES
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -42,7 +52,13 @@ class Solver(abc.ABC):
 
     @abc.abstractmethod
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        """Score mappings through `counter`, which keeps the best. Return when done or it is exhausted."""
+        """Score mappings, and return when done or when the counter is exhausted.
+
+        Args:
+            instance: The problem to solve.
+            counter: Scores the mappings, keeps the best and enforces the budget.
+            rng: A generator made from the seed. Draw from nothing else.
+        """
 
     def warm_up(self) -> None:  # noqa: B027 (most solvers have nothing to load)
         """Import and compile what `search` needs. It runs before the clock starts, for every search."""
@@ -74,10 +90,16 @@ class Solver(abc.ABC):
         objective: str = "makespan",
         progress: bool | Callable[[SampleCounter], None] = True,
     ) -> Result:
-        """Search until `samples` or `seconds` are spent, or Ctrl-C or SIGTERM arrives.
+        """Search until the samples or the seconds are spent, or Ctrl-C or SIGTERM arrives.
 
-        With neither, the budget is `default_samples`. A long search shows a bar on a terminal, unless
-        `progress` is False or a function to call with the counter instead.
+        Args:
+            instance: The problem to solve.
+            samples: How many mappings may be scored. With no `seconds` either, it is `default_samples`.
+            seed: The same seed and samples give the same result.
+            seconds: The longest that the search may take, in seconds.
+            objective: "makespan", "energy", "edp", "misses" or "antt".
+            progress: Whether a long search shows a bar on a terminal, or a function to call with the
+                counter instead.
         """
         name = self.name or type(self).__name__
         self.check_supports(instance, objective)

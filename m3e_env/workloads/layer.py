@@ -77,6 +77,7 @@ class Layer:
 
     @property
     def macs(self) -> int:
+        """The layer's multiply-accumulates, over its whole batch."""
         # A transposed convolution applies its filter once to each input, not to each output.
         height, width = self.input if self.kind == "transposed" else self.output
         weights = self.out_channels * (self.in_channels // self.groups) * self.filter[0] * self.filter[1]
@@ -96,7 +97,21 @@ class Layer:
         groups: int = 1,
         **batch_and_labels: Any,
     ) -> "Layer":
-        """A convolution, padded alike on both sides. It is depthwise if each channel is a group."""
+        """A convolution, padded alike on both sides. It is depthwise if each channel is a group.
+
+        Sizes are one number, or (height, width).
+
+        Args:
+            out_channels: The total over all `groups`.
+            in_channels: Likewise.
+            input: The input's size, without padding.
+            filter: The filter's size.
+            stride: The filter's step.
+            padding: What is added on each side.
+            dilation: The distance between the filter's taps.
+            groups: The independent parts that the channels are cut into.
+            **batch_and_labels: Other fields of `Layer`, such as `batch` and `name`.
+        """
         sizes, filters = _pair("input", input), _pair("filter", filter)
         strides, pads = _pair("stride", stride), _pair("padding", padding)
         dilations = _pair("dilation", dilation)
@@ -122,7 +137,10 @@ class Layer:
 
     @classmethod
     def gemm(cls, m: int, n: int, k: int, *, groups: int = 1, **batch_and_labels: Any) -> "Layer":
-        """`groups` independent products of an m × k by a k × n matrix, such as attention's heads."""
+        """`groups` independent products of an `m` × `k` by a `k` × `n` matrix, such as attention's heads.
+
+        `batch_and_labels` are other fields of `Layer`, such as `batch` and `name`.
+        """
         m, n, k = whole_number("M", m), whole_number("N", n), whole_number("K", k)
         groups = whole_number("groups", groups)
         return cls(

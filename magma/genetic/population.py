@@ -16,7 +16,13 @@ _MAX_SAVED_NUMBERS = 2_500_000  # so that the file is small enough to be read ag
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Genomes for `instance`, one a row and the best first. `Magma(warm_start=...)` starts from them."""
+    """The genomes that a search ended with, the best first. `Magma(warm_start=...)` starts from them.
+
+    Attributes:
+        instance: What they were found for.
+        cores: Each job's core, as a (genomes, jobs) array.
+        priorities: Each job's priority from 0 to 1, likewise. Lower ones run first.
+    """
 
     instance: Instance
     cores: Ints
@@ -35,6 +41,7 @@ class Population:
             object.__setattr__(self, name, genes)
 
     def save(self, path: PathLike) -> None:
+        """Write the genomes and their instance's costs to the JSON file `path`."""
         numbers = 2 * (self.instance.latency.size + self.cores.size)
         whole_number("the costs and genes of a saved population", numbers, high=_MAX_SAVED_NUMBERS)
         fields = {
@@ -48,6 +55,7 @@ class Population:
 
     @classmethod
     def load(cls, path: PathLike) -> "Population":
+        """The population that `save` wrote to `path`."""
         names = ["latency", "demand", "bytes_per_cycle", "cores", "priorities"]
         fields = _FORMAT.read(path, names)
         with errors_at(path):

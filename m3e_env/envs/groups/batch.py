@@ -21,7 +21,7 @@ from m3e_env.workloads import WorkloadSpec
 
 
 class EpisodeBatch(Batch):
-    """docs/environment.md describes the arguments."""
+    """`M3EEnv` describes the arguments."""
 
     episodes: Episodes
     layout: Layout

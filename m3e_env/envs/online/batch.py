@@ -23,7 +23,7 @@ from m3e_env.problem.mapping import Mapping
 
 
 class OnlineBatch(Batch):
-    """docs/online-environment.md describes the arguments."""
+    """`M3EOnlineEnv` describes the arguments."""
 
     episodes: OnlineEpisodes
     layout: OnlineLayout

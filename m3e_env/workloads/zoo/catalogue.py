@@ -99,8 +99,10 @@ def _letters(name: str) -> str:
 def load_model(name: str, /, **options: int) -> Workload:
     """A zoo model's graph of layers.
 
-    The options are `batch`, `image_size` or `sequence_length`, and the precision: `weight_bits`,
-    `activation_bits`, `psum_bits` for partial sums, and `bits` for the first two at once.
+    Args:
+        name: The model's name, such as "resnet50". docs/models.md lists them.
+        **options: `batch`, `image_size` in pixels or `sequence_length` in tokens, and the precision:
+            `weight_bits`, `activation_bits`, `psum_bits` for partial sums, and `bits` for the first two.
     """
     found = find_name(name, MODELS) if isinstance(name, str) else None
     if found is None:
