@@ -12,7 +12,6 @@ from agents.cp_sat.steps import Plan, Steps, first_plan, in_steps
 from m3e_env import InputError, Instance, SampleCounter, Solver
 from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import import_extra
-from m3e_env.bound.paths import bandwidth_can_bind
 from m3e_env.problem.instance import FEATURES
 from m3e_env.search.counter import BudgetExhausted
 
@@ -40,7 +39,7 @@ class CpSat(Solver):
     def warm_up(self) -> None:
         _library()
         tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
-        first_plan(tiny, in_steps(tiny))
+        first_plan(tiny, in_steps(tiny, "makespan"))
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
         if instance.latency.size > MAX_PAIRS:
@@ -48,7 +47,7 @@ class CpSat(Solver):
                 f"cp-sat takes at most {MAX_PAIRS:,} jobs × cores, and this instance has "
                 f"{instance.latency.size:,}; use magma-plus"
             )
-        steps = in_steps(instance)
+        steps = in_steps(instance, counter.objective)
         hint = first_plan(instance, steps)
         _score(counter, hint, steps)
         if counter.exhausted:
@@ -57,7 +56,7 @@ class CpSat(Solver):
         seed, work = int(rng.integers(2**31)), _work_allowed(counter, steps)
         engine, status = self._run(problem, steps, counter, seed, work)
         counter.details["status"] = status.lower()
-        if status in ("OPTIMAL", "FEASIBLE") and not bandwidth_can_bind(instance):
+        if status in ("OPTIMAL", "FEASIBLE") and steps.proves:
             bound = engine.best_objective_bound * problem.worth
             counter.proven_optimal = bool(counter.best_value <= bound * (1.0 + _PROOF_TOLERANCE))
         if status == "OPTIMAL" and counter.objective == "misses" and not counter.exhausted:

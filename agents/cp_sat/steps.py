@@ -1,16 +1,17 @@
 """An instance in whole steps, and a first plan in them for CP-SAT to start from.
 
-Every rounding of time favours the model, so where the bandwidth never binds its bound holds for the
-instance too.
+Times are rounded down, which favours the model. So where the bandwidth never binds, and no job is shorter
+than a step, its bound holds for the instance too.
 """
 
+import dataclasses
 import heapq
 from typing import NamedTuple
 
 import numpy as np
 
 from m3e_env import Instance, Mapping
-from m3e_env.base.arrays import Ints
+from m3e_env.base.arrays import Floats, Ints
 from m3e_env.bound.paths import bandwidth_can_bind
 from m3e_env.search.heft import heft_plan
 from m3e_env.simulation.event_scorer import EventScorer, mapping_in_order
@@ -25,6 +26,7 @@ class Steps(NamedTuple):
     release: Ints  # one a job
     lengths: Ints  # jobs × cores, like the next; zero where a job may not run
     shares: Ints  # of `CAPACITY`; all zero where the bandwidth cannot bind
+    proves: bool  # whether the model's bound holds for the instance
 
 
 class Plan(NamedTuple):
@@ -39,9 +41,9 @@ class Plan(NamedTuple):
         )
 
 
-def in_steps(instance: Instance) -> Steps:
+def in_steps(instance: Instance, objective: str) -> Steps:
     release, times, binds = instance.graph.release, instance.times_alone(), bandwidth_can_bind(instance)
-    allowed = times < np.inf
+    allowed = times < np.inf if objective == "energy" else times <= _longest_useful(times, release.max())
     times = np.where(allowed, times, 0.0)
     horizon, most = release.max() + times.max(axis=1).sum(), _ROUGH_STEPS if binds else _EXACT_STEPS
     cycles = 1.0 if horizon <= most and not (np.append(times, release) % 1).any() else float(horizon / most)
@@ -52,11 +54,25 @@ def in_steps(instance: Instance) -> Steps:
         (release / cycles).astype(np.int64),
         np.maximum(times / cycles, allowed).astype(np.int64),
         shares.astype(np.int64),
+        not binds and bool(times[allowed].min() >= cycles),
     )
+
+
+def _longest_useful(times: Floats, last_release: float) -> float:
+    """A time by which all jobs can run one after another, on any cores that take no longer than that.
+
+    A job that takes longer would end sooner at the back of that line. Left in, such a cost, which often
+    stands for "cannot run here", would make the steps too coarse for all the others.
+    """
+    longest = last_release + times.min(axis=1).sum()
+    while (in_line := last_release + np.where(times <= longest, times, 0.0).max(axis=1).sum()) > longest:
+        longest = in_line
+    return float(longest)
 
 
 def first_plan(instance: Instance, steps: Steps) -> Plan:
     """HEFT's queues, with each job put off until it fits in the bandwidth."""
+    instance = dataclasses.replace(instance, allowed=steps.lengths > 0)
     graph, (cores, order) = instance.graph, heft_plan(instance)
     scorer = EventScorer(instance, "makespan")
     scorer.score_mapping(mapping_in_order(cores, order, instance.num_cores))
