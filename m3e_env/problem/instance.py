@@ -20,7 +20,7 @@ from m3e_env.problem.graph import Graph, graph_of
 from m3e_env.problem.instance_fields import checked_labels, declarations, declared, table_sizes
 from m3e_env.problem.request import (
     Request,
-    WholeInstance,
+    are_implied,
     checked_requests,
     requests_among,
     restored_requests,
@@ -207,7 +207,7 @@ class Instance:
         """What this instance uses beyond a plain group. A solver must support each."""
         used = (
             len(self.edges) > 0,
-            not isinstance(self.requests[0], WholeInstance),
+            not are_implied(self.requests),
             self.allowed is not None,
             self.forecast is not None,
             self.sharing != "proportional",
@@ -246,11 +246,14 @@ class Instance:
                 digest.update(np.ascontiguousarray(table, "<f8").data)
         return digest.hexdigest()[:32]
 
-    def select_jobs(self, rows: Ints, **changes: Any) -> "Instance":
+    def select_jobs(self, rows: ArrayLike, **changes: Any) -> "Instance":
         """The instance whose jobs are those `rows` of this one, with `changes` to its other fields.
 
         Edges and requests keep what they say of those jobs, unless `changes` replaces them.
         """
+        rows = np.asarray(rows)
+        if rows.ndim != 1 or rows.dtype.kind not in "iu" or not ((rows >= 0) & (rows < self.num_jobs)).all():
+            raise InputError(f"rows must be a list of job indices, from 0 to {self.num_jobs - 1}")
         selected = {
             name: declaration.rows(getattr(self, name), rows)
             for name, declaration in _DECLARED.items()

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -30,7 +30,8 @@ class Mapping:
 
     queues: list[list[int]]
     not_before: list[float] | None = None
-    made_for: str | None = None  # its jobs, described for `save`; a solver's mapping has it
+    # Its jobs, described for `save`. A solver's mapping has it.
+    made_for: str | None = field(default=None, init=False)
 
     def __init__(self, queues: Iterable[Iterable[int]], not_before: ArrayLike | None = None) -> None:
         try:
@@ -135,6 +136,8 @@ class Mapping:
     @classmethod
     def load(cls, path: PathLike, instance: Instance | None = None) -> "Mapping":
         """The mapping in the file `path`. With an `instance`, one saved for other jobs is refused."""
+        if instance is not None:
+            checked_instance(instance)
         fields = _FORMAT.read(path, ["queues"], ["not_before", "made_for"])
         with errors_at(path):
             mapping, made_for = cls(fields["queues"], fields.get("not_before")), fields.get("made_for")

@@ -27,6 +27,7 @@ class Request:
     arrival: float
     deadline: float | None
     weight: float
+    _implied = False  # see `_whole_instance`; it is no field, so `replace` drops it
 
     def __init__(
         self, jobs: Iterable[int], arrival: float = 0, deadline: float | None = None, weight: float = 1
@@ -43,21 +44,26 @@ class Request:
         self.__dict__.update(jobs=_job_indices(jobs), arrival=arrival, deadline=deadline, weight=weight)
 
 
-class WholeInstance(Request):
+def _whole_instance(jobs: int) -> tuple[Request]:
     """The one request of an instance that was given none. It follows the instance through `replace`."""
+    request = Request.__new__(Request)
+    vars(request).update(jobs=range(jobs), arrival=0.0, deadline=None, weight=1.0, _implied=True)
+    return (request,)
 
-    def __init__(self, jobs: int) -> None:
-        self.__dict__.update(jobs=range(jobs), arrival=0.0, deadline=None, weight=1.0)
+
+def are_implied(requests: Sequence[Request]) -> bool:
+    """Whether these are what an instance has when it is given no requests."""
+    return len(requests) == 1 and requests[0]._implied
 
 
 def checked_requests(requests: Any, jobs: int) -> tuple[Request, ...]:
     """The requests, once every one of `jobs` jobs is known to be in exactly one."""
     if requests is None:
-        return (WholeInstance(jobs),)
+        return _whole_instance(jobs)
     if not isinstance(requests, list | tuple) or not all(isinstance(each, Request) for each in requests):
         raise InputError("requests must be a list of Request, such as [Request([0, 1], deadline=500)]")
-    if not requests or (len(requests) == 1 and isinstance(requests[0], WholeInstance)):
-        return (WholeInstance(jobs),)
+    if not requests or are_implied(requests):
+        return _whole_instance(jobs)
     members, owners = jobs_and_owners(requests)
     if members.max() >= jobs:
         raise InputError(
@@ -72,8 +78,8 @@ def checked_requests(requests: Any, jobs: int) -> tuple[Request, ...]:
         raise InputError(f"job {counts.argmin()} is in no request; every job must be in exactly one")
     only = requests[0]
     if len(requests) == 1 and (only.arrival, only.deadline, only.weight) == (0, None, 1):
-        return (WholeInstance(jobs),)
-    return tuple(requests)
+        return _whole_instance(jobs)
+    return tuple(replace(each) if each._implied else each for each in requests)
 
 
 def jobs_and_owners(requests: Sequence[Request]) -> tuple[Ints, Ints]:
@@ -92,7 +98,7 @@ def requests_among(requests: Sequence[Request], owners: Ints) -> list[Request]:
 
 
 def stored_requests(requests: Sequence[Request]) -> list[dict[str, Any]]:
-    return [vars(request).copy() for request in requests if not isinstance(request, WholeInstance)]
+    return [] if are_implied(requests) else [vars(request).copy() for request in requests]
 
 
 def restored_requests(stored: Any) -> list[Request]:
@@ -105,7 +111,7 @@ def restored_requests(stored: Any) -> list[Request]:
 def _job_indices(jobs: Any) -> tuple[int, ...]:
     if isinstance(jobs, range) and jobs.step == 1 and 0 <= jobs.start < jobs.stop <= MAX_JOBS:
         return tuple(jobs)
-    if not isinstance(jobs, Iterable):
+    if not np.iterable(jobs):
         raise InputError(f"a request's jobs are a list of indices, such as [0, 1], not {jobs!r:.80}")
     indices = tuple(whole_number("a job in a request", job, 0, MAX_JOBS - 1) for job in jobs)
     if not indices:

@@ -134,3 +134,28 @@ def test_a_new_search_inherits_no_promise_beyond_groups():
     assert (Rewritten.supported_features, Rewritten.objectives) == ((), ("makespan",))
     with pytest.raises(InputError, match="not misses"):
         OneQueue().solve(random_instance(0, 5, 1), objective="misses")
+
+
+def test_the_request_that_a_group_implies_is_a_request_like_any_other(tmp_path):
+    implied = Instance.from_tables(ONES, ONES, 4).requests[0]
+    assert dataclasses.replace(implied, deadline=500) == Request([0, 1, 2], deadline=500)
+    requests = [implied, Request([3], arrival=100)]
+    joined = Instance.from_tables(np.ones((4, 1)), np.zeros((4, 1)), 4, requests=requests)
+    joined.save(tmp_path / "joined.json")
+    for instance in (joined, Instance.load(tmp_path / "joined.json")):
+        assert simulate(instance, Mapping([[0, 1, 2, 3]])).request_end.tolist() == [3, 101]
+
+
+def test_replace_makes_a_mapping_that_is_for_no_jobs_in_particular():
+    mapping = Mapping([[0, 1], [2]], [0, 0, 5]).for_jobs_of(Instance.from_tables(ONES, ONES, 4))
+    other = dataclasses.replace(mapping, queues=[[2], [1, 0]])
+    assert other == Mapping([[2], [1, 0]], [0, 0, 5])
+    assert other.made_for is None
+
+
+def test_jobs_are_selected_by_a_plain_list_of_their_indices():
+    group = Instance.from_tables([[1], [2], [3]], [[0]] * 3, 4)
+    assert group.select_jobs([2, 0]).latency.tolist() == [[3], [1]]
+    for rows in ([3], [-1], [0.5], [], 1):
+        with pytest.raises(InputError, match="from 0 to 2"):
+            group.select_jobs(rows)
