@@ -38,6 +38,7 @@ FEATURES = ("edges", "requests", "allowed", "forecast", "sharing")
 
 _FORMAT = Format("m3e-instance", (only_additions,), max_bytes=2**28)
 _PAIRS = ("jobs", "cores")
+_ENERGY_PARTS = ("mac_energy", "buffer_energy", "memory_energy")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +99,10 @@ class Instance:
     def __post_init__(self) -> None:
         put = functools.partial(object.__setattr__, self)
         sizes = table_sizes(self.latency)
+        # `dataclasses.replace` with other jobs or cores brings along a split of the old table of energy.
+        shapes = {getattr(getattr(self, name), "shape", None) for name in _ENERGY_PARTS}
+        if len(shapes) == 1 and shapes.isdisjoint([None, (sizes["jobs"], sizes["cores"])]):
+            vars(self).update(dict.fromkeys(_ENERGY_PARTS))
         for name, declaration in _DECLARED.items():
             if getattr(self, name) is not None or declaration.required:
                 put(name, declaration.checked(name, getattr(self, name), sizes))

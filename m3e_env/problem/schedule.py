@@ -1,6 +1,7 @@
 """A schedule: when each job runs, where, and how fast."""
 
 import functools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,7 +72,8 @@ class Schedule:
     def energy_split(self) -> dict[str, float] | None:
         """The joules spent on `macs`, `buffer`, `memory` and `static`, or None if the instance has no energy.
 
-        Where the costs give only a total for each job, the first three are one entry, `jobs`.
+        Where the costs give only a total for each job, or parts that do not add up to it, the first three
+        are one entry, `jobs`.
         """
         instance = self.instance
         if instance.energy is None:
@@ -81,10 +83,11 @@ class Schedule:
             "buffer": instance.buffer_energy,
             "memory": instance.memory_energy,
         }
-        known = {name: table for name, table in parts.items() if table is not None}
-        tables = known if len(known) == len(parts) else {"jobs": instance.energy}
         placed = np.arange(instance.num_jobs), self.core
-        joules = {name: float(table[placed].sum()) for name, table in tables.items()}
+        joules = {name: float(table[placed].sum()) for name, table in parts.items() if table is not None}
+        total = float(instance.energy[placed].sum())
+        if len(joules) < len(parts) or not math.isclose(sum(joules.values()), total, rel_tol=1e-9):
+            joules = {"jobs": total}
         return joules | {"static": instance.static_power * self.seconds}
 
     @property

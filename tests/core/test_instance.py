@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import json
 import pickle
 from pathlib import Path
@@ -112,3 +113,14 @@ def test_a_full_disk_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         Mapping([[1, 0]]).save(tmp_path / "mapping.json")
     assert [Mapping.load(path) for path in tmp_path.iterdir()] == [Mapping([[0]])]
+
+
+def test_an_energy_table_that_is_replaced_leaves_no_stale_split():
+    built = Instance.build("mix", "S2", group_size=6)
+    mapping = Mapping([[0, 1, 2], [3], [4], [5]])
+    assert list(simulate(built, mapping).energy_split) == ["macs", "buffer", "memory", "static"]
+    doubled = simulate(dataclasses.replace(built, energy=2 * built.energy), mapping)
+    assert sum(doubled.energy_split.values()) == pytest.approx(doubled.value("energy"), rel=1e-12)
+    tables = {name: getattr(built, name)[:, :2] for name in ("latency", "demand", "energy")}
+    two_cores = dataclasses.replace(built, **tables, core_names=())
+    assert list(simulate(two_cores, Mapping([[0, 1, 2], [3, 4, 5]])).energy_split) == ["jobs", "static"]
