@@ -64,6 +64,7 @@ class TrainingConfig:
     eval_instances: int = 32
     environment: str = "groups"
     observation: str = "features"
+    max_jobs: int | None = None
     gamma: float = 1.0
     shaping: float | None = None
     sigma: float = 0.05
@@ -107,7 +108,7 @@ class TrainingConfig:
 
     @property
     def view(self) -> View:
-        return View(self.environment, self.window, self.order, self.observation)
+        return View(self.environment, self.window, self.order, self.observation, self.max_jobs)
 
     def save(self, path: PathLike) -> None:
         _FORMAT.write(path, dataclasses.asdict(self), indent=2)

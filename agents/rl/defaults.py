@@ -24,12 +24,20 @@ GROUPS: dict[str, dict[str, Any]] = {
     },
 }
 
-_CRITIC_ONLINE = {"gamma": 0.99, "gae_lambda": 0.95, "shaping": 1.0, "steps": 4_000_000, "envs": 256}
-_PPO_ONLINE = _CRITIC_ONLINE | {"rollout_steps": 64, "batch_size": 2048}
+_CRITIC_ONLINE = {
+    "steps": 1_000_000,
+    "window": 4,  # an observation of 8 takes twice as long to store and to read
+    "learning_rate": 0.015,
+    "gamma": 0.99,
+    "gae_lambda": 0.95,
+    "shaping": 1.0,
+    "evaluations": 10,
+}
+_PPO_ONLINE = _CRITIC_ONLINE | {"rollout_steps": 32, "batch_size": 1024, "epochs": 1}
 ONLINE: dict[str, dict[str, Any]] = {
     "ppo": _PPO_ONLINE,
     "maskable-ppo": _PPO_ONLINE,
-    "a2c": _CRITIC_ONLINE | {"rollout_steps": 16, "learning_rate": 5e-3},
+    "a2c": _CRITIC_ONLINE | {"rollout_steps": 16, "learning_rate": 5e-3, "entropy": 0.01},
     "es": {"width": 22, "envs": 64, "learning_rate": 0.04, "steps": 50_000_000},
 }
 _ALL_ONLINE = {"window": 8, "order": None, "objective": "misses"}

@@ -14,7 +14,7 @@ from m3e_env.envs.groups.layout import Layout
 from m3e_env.envs.layout import BaseLayout
 from m3e_env.envs.online import features as online_features
 from m3e_env.envs.online.episodes import OnlineEpisodes
-from m3e_env.envs.online.layout import EDGES_A_JOB, OnlineLayout
+from m3e_env.envs.online.layout import OnlineLayout, edges_beyond_default
 from m3e_env.envs.vector import EpisodeVectorEnv
 
 PADDINGS = ("max_jobs", "max_cores", "max_edges")
@@ -73,6 +73,8 @@ class View:
     @classmethod
     def of(cls, layout: BaseLayout) -> "View":
         settings = {"order": None} | vars(layout)
+        if isinstance(layout, OnlineLayout) and layout.raw:
+            settings["max_edges"] = layout.raw_spaces()["edges"].shape[0]
         return cls("online" if isinstance(layout, OnlineLayout) else "groups", **settings)
 
     @property
@@ -94,22 +96,17 @@ class View:
 
     def around(self, instances: Sequence[Instance], *, grow: bool = False) -> "View":
         """With the open paddings set to hold these instances. With `grow`, the others too where they must."""
-        needed = {
-            "max_jobs": max(instance.num_jobs for instance in instances),
-            "max_cores": max(instance.num_cores for instance in instances),
-        }
-        if self.kind is ONLINE and self.observation == "raw":
-            usual = EDGES_A_JOB * max(needed["max_jobs"], self.max_jobs or 0)
-            needed["max_edges"] = max(usual, *(len(instance.edges) for instance in instances))
-        sizes = {name: max(size, vars(self)[name] or 0) for name, size in needed.items()}
-        return dataclasses.replace(
-            self, **{name: sizes[name] for name in sizes if grow or not vars(self)[name]}
-        )
+        jobs = max(instance.num_jobs for instance in instances)
+        cores = max(instance.num_cores for instance in instances)
+        more_jobs = not self.max_jobs or (grow and self.layout().needs_every_job)
+        max_jobs = max(jobs, self.max_jobs or 0) if more_jobs else self.max_jobs or 0
+        max_cores = max(cores, self.max_cores or 0) if grow or not self.max_cores else self.max_cores
+        max_edges = self.max_edges
+        if max_edges is None and self.kind is ONLINE and self.observation == "raw":
+            max_edges = edges_beyond_default(max_jobs, jobs, max(len(each.edges) for each in instances))
+        return dataclasses.replace(self, max_jobs=max_jobs, max_cores=max_cores, max_edges=max_edges)
 
     def sized(self, generator: Any) -> "View":
         """As the environment pads for this generator."""
-        return View.of(
-            self.kind.vector_env(
-                1, generator=generator, objective="makespan", **self.arguments()
-            )._batch.layout
-        )
+        envs = self.kind.vector_env(1, generator=generator, objective="makespan", **self.arguments())
+        return View.of(envs._batch.layout)

@@ -71,5 +71,5 @@ def main(folder: Path, steps: int) -> None:
 
 
 if __name__ == "__main__":
-    folder, steps = [*sys.argv[1:], *["runs/attention", "300000"][len(sys.argv) - 1 :]]
+    folder, steps = [*sys.argv[1:], *["runs/attention", "120000"][len(sys.argv) - 1 :]]
     main(Path(folder), int(steps))

@@ -1,21 +1,32 @@
-"""PPO in one file, in the manner of CleanRL: only PyTorch and the batched environment."""
+"""PPO in one file, in the manner of CleanRL: only PyTorch and the batched environment.
 
+With the argument `online`, the same code learns to schedule a stream of requests.
+"""
+
+import sys
+
+import comparison
 import gymnasium
 import numpy as np
+import online_comparison
 import torch
-from comparison import PROBLEM, TRAINING_SEED, compare, measure
 from torch import Tensor, nn
 from torch.distributions import Categorical
 
 from agents import policy_solver
 
 ENVS, STEPS, UPDATES, EPOCHS, MINIBATCHES = 32, 30, 40, 4, 4
-GAMMA, GAE_LAMBDA, CLIP, ENTROPY, LEARNING_RATE = 1.0, 0.9, 0.2, 0.003, 2e-3
+GAE_LAMBDA, CLIP, ENTROPY, LEARNING_RATE = 0.9, 0.2, 0.003, 2e-3
+if sys.argv[1:] == ["online"]:
+    task, ID, GAMMA, ARGUMENTS = online_comparison, "M3EOnline-v0", 0.98, {"window": 2, "objective": "antt"}
+    SOLVER = {"environment": "online", "window": 2}
+else:
+    task, ID, GAMMA, ARGUMENTS, SOLVER = comparison, "M3E-v0", 1.0, {}, {}
 
 torch.set_num_threads(1)
 torch.manual_seed(0)
 # With same-step autoreset every step is a real transition, so none has to be left out of the loss.
-envs = gymnasium.make_vec("m3e_env:M3E-v0", num_envs=ENVS, autoreset_mode="same_step", **PROBLEM)
+envs = gymnasium.make_vec(f"m3e_env:{ID}", ENVS, autoreset_mode="same_step", **task.PROBLEM, **ARGUMENTS)
 inputs, choices = gymnasium.spaces.flatdim(envs.single_observation_space), envs.single_action_space.n
 
 
@@ -72,10 +83,10 @@ def logits(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
     return actor(torch.as_tensor(observations)).numpy()
 
 
-solver = policy_solver(logits)
-untrained = measure(solver)
-latest = torch.as_tensor(envs.reset(seed=TRAINING_SEED)[0])
+solver = policy_solver(logits, **SOLVER)
+untrained = task.measure(solver)
+latest = torch.as_tensor(envs.reset(seed=comparison.TRAINING_SEED)[0])
 for _ in range(UPDATES):
     latest, rollouts = collect(latest)
     learn(*rollouts)
-compare(measure(solver), untrained)
+task.compare(task.measure(solver), untrained)

@@ -82,6 +82,7 @@ def train(
     observation: Annotated[
         str | None, _flag("NAME", "features, or raw for your own network.", "features")
     ] = None,
+    max_jobs: Annotated[int | None, _flag("JOBS", "The rows of a raw observation.", "every job's")] = None,
     reward: Annotated[str | None, _flag("FILE.py:NAME", "Your own reward function.", "the objective")] = None,
     generator: Annotated[str | None, _flag("FILE.py:NAME", "Your own instance generator.", "none")] = None,
     envs: Annotated[int | None, _flag("EPISODES", "Episodes played at once.", _TUNED)] = None,

@@ -1,5 +1,6 @@
 import pickle
 import runpy
+import sys
 from pathlib import Path
 
 import gymnasium
@@ -17,6 +18,7 @@ EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "rl"
 @pytest.fixture
 def run_example(monkeypatch):
     monkeypatch.syspath_prepend(EXAMPLES)
+    monkeypatch.setattr("sys.argv", ["example"])
     threads = torch.get_num_threads()
     with torch.random.fork_rng():
         yield lambda name: runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
@@ -57,6 +59,28 @@ def test_an_example_learns_from_training_seeds_alone(name, library, run_example,
     assert makespans["trained", 1] < 1.5 * makespans["magma", 10_000] < makespans["random", 16]
     assert len(played_seeds) > 100
     assert min(played_seeds) >= 2**32
+
+
+@pytest.mark.parametrize(("name", "objective"), [("sb3_online_ppo", "misses"), ("single_file_ppo", "antt")])
+def test_an_online_example_learns_from_training_seeds_alone(
+    name, objective, run_example, played_seeds, capsys
+):
+    sys.argv.append("online")
+    run_example(name)
+    header, *rows = map(str.split, capsys.readouterr().out.splitlines()[1:])
+    scores = {row[0]: float(row[header.index(objective)]) for row in rows}
+    assert scores["trained"] < 0.9 * scores["untrained"]
+    assert len(played_seeds) > 30 and min(played_seeds) >= 2**32
+
+
+def test_the_optuna_study_prunes_trials_before_their_end(run_example, tmp_path):
+    pytest.importorskip("optuna", reason="`make integrations` runs it")
+    sys.argv.append(str(tmp_path))
+    trials = run_example("optuna_study")["study"].trials
+    last_steps = {
+        state: {t.last_step for t in trials if t.state.name == state} for state in ("PRUNED", "COMPLETE")
+    }
+    assert min(last_steps["PRUNED"]) < min(last_steps["COMPLETE"])
 
 
 def test_the_one_instance_learner_plays_only_the_instance_it_is_given(run_example, played_seeds, capsys):

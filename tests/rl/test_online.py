@@ -155,18 +155,18 @@ def test_resuming_and_fine_tuning_and_an_edited_scenario(run, scenario, tmp_path
         train(tmp_path / "tuned", resume=True, steps=256)
 
 
-def test_a_users_network_and_reward_train_on_a_scenario_built_in_python(instance, tmp_path):
+def test_a_users_network_and_reward_train_on_a_scenario_built_in_python(tmp_path):
     stream, steps = Scenario([Tenant("only", "ncf", count=3)]), []
     own = {"network": Flat, "observation": "raw", "reward": lambda step: steps.append(step) or step.rewards}
-    summary = train(tmp_path, algo="a2c", scenario=stream, window=2, **own, **TINY)
+    summary = train(tmp_path, algo="a2c", scenario=stream, window=2, max_jobs=12, **own, **TINY)
     assert summary["objective"] == "antt" and len(steps) == 32
-    assert steps[0].observations["latency"].shape[0] == 4
-    model = load_model(tmp_path, SB3VecEnv(1, scenario=stream, window=2, observation="raw"), network=Flat)
+    assert steps[0].observations["latency"].shape == (4, 12, 4)
+    view = {"window": 2, "observation": "raw", "max_jobs": 12}
+    model = load_model(tmp_path, SB3VecEnv(1, scenario=stream, **view), network=Flat)
     expected = episode(
         lambda seen: model.predict(seen, deterministic=True)[0],
         stream.instance("S2"),
-        window=2,
-        observation="raw",
+        **view,
     )
     assert make_solver(tmp_path, network=Flat).solve(stream.instance("S2")).mapping == expected
 

@@ -7,6 +7,7 @@ from agents.rl.environments import environment_named
 
 Weights = dict[str, NDArray[np.float32]]
 PADDING_SCORE = -1e9
+ILLEGAL_SCORE = -30.0  # online, where the wait's 0 always beats it; exp is slow on what underflows
 _PAIRS_AT_ONCE = 2048  # their activations stay in the CPU's cache
 
 
@@ -62,7 +63,7 @@ def score_online(weights: Weights, pairs: NDArray[np.float32]) -> NDArray[np.flo
     legal = pairs[..., 0] > 0
     offered = pairs[legal]
     hidden = np.maximum(offered @ weights["embed.weight"].T, 0)
-    logits = np.full((len(pairs), pairs.shape[1] + 1), PADDING_SCORE, np.float32)
+    logits = np.full((len(pairs), pairs.shape[1] + 1), ILLEGAL_SCORE, np.float32)
     logits[:, :-1][legal] = hidden @ weights["score.weight"][0] + offered @ weights["direct.weight"][0]
     logits[:, -1] = 0
     return logits

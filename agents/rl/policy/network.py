@@ -1,12 +1,14 @@
 """The built-in networks. They score every (slot, core) pair with the same few weights, so fit any size."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from agents.online.policy import PRIOR
 from agents.rl.environments import GROUPS, ONLINE
-from agents.rl.policy.inference import PADDING_SCORE, Weights
+from agents.rl.policy.inference import ILLEGAL_SCORE, PADDING_SCORE, Weights
 
 
 class Scorer(nn.Module):
@@ -50,9 +52,9 @@ class PairScorer(Scorer):
 class PairCritic(nn.Module):
     """The value of a state, from the mean and the maximum of its pairs' embeddings."""
 
-    def __init__(self, width: int, features: int = len(GROUPS.features)) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.embed = nn.Linear(features, width, bias=False)
+        self.embed = nn.Linear(len(GROUPS.features), width, bias=False)
         self.value = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1))
 
     def forward(self, pairs: Tensor) -> Tensor:
@@ -77,36 +79,54 @@ class OnlineScorer(Scorer):
             self.direct.weight[0] = torch.tensor([PRIOR.get(name, 0.0) for name in ONLINE.features])
             self.score.weight *= 0.1
 
-    def forward(self, pairs: Tensor) -> Tensor:
+    def forward(self, pairs: "Tensor | LegalPairs") -> Tensor:
         """From (batch, slots, cores, features) to (batch, slots × cores + 1) logits."""
-        rows, actions, legal = _legal_pairs(pairs)
-        logits = pairs.new_full((len(pairs), pairs.shape[1] * pairs.shape[2] + 1), PADDING_SCORE)
+        legal = pairs if isinstance(pairs, LegalPairs) else LegalPairs(pairs)
+        logits = legal.features.new_full((legal.batch, legal.pairs + 1), ILLEGAL_SCORE)
         logits[:, -1] = 0
-        scores = self.score(self.embed(legal).relu_()) + self.direct(legal)
-        return logits.index_put_((rows, actions), scores[:, 0])
+        scores = self.score(self.embed(legal.features).relu_()) + self.direct(legal.features)
+        return logits.index_put_((legal.rows, legal.actions), scores[:, 0])
 
 
 class OnlineCritic(nn.Module):
-    """The value of a state, from its first legal pair's embedding and the mean of them all."""
+    """The value of a state, from the mean embedding of its legal pairs."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.embed = nn.Linear(len(ONLINE.features), width, bias=False)
         self.value = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1))
 
-    def forward(self, pairs: Tensor) -> Tensor:
-        rows, _, legal = _legal_pairs(pairs)
-        embedded = self.embed(legal).relu_()
-        sums = embedded.new_zeros(len(pairs), embedded.shape[1]).index_add_(0, rows, embedded)
-        return self.value(sums / rows.bincount(minlength=len(pairs)).clamp(min=1)[:, None])
+    def forward(self, legal: "LegalPairs") -> Tensor:
+        embedded = self.embed(legal.features).relu_()
+        sums = embedded.new_zeros(legal.batch, embedded.shape[1]).index_add_(0, legal.rows, embedded)
+        return self.value(sums / legal.rows.bincount(minlength=legal.batch).clamp(min=1)[:, None])
 
 
-def _legal_pairs(pairs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Each legal pair's row, action and features. Most pairs are not legal, since most cores are busy."""
-    flat = pairs.flatten(1, 2)
-    rows, actions = (flat[..., 0] > 0).nonzero(as_tuple=True)
-    return rows, actions, flat[rows, actions]
+class LegalPairs:
+    """Each legal pair's row, action and features. They are few, since most cores are busy."""
+
+    def __init__(self, pairs: Tensor) -> None:
+        self.batch, self.pairs = len(pairs), pairs.shape[1] * pairs.shape[2]
+        flat = pairs.reshape(-1, pairs.shape[3])
+        places = (flat[:, 0] > 0).nonzero()[:, 0]
+        self.rows, self.actions, self.features = (
+            places // self.pairs,
+            places % self.pairs,
+            flat.index_select(0, places),
+        )
+        self.features[:, 0] = 1  # as in `with_valid_restored`
 
 
-SCORERS = {"groups": PairScorer, "online": OnlineScorer}
-CRITICS = {"groups": PairCritic, "online": OnlineCritic}
+def with_valid_restored(pairs: Tensor) -> Tensor:
+    """VecNormalize moves `valid` off 0 and 1, and the padding off 0, but leaves only real pairs positive."""
+    valid = pairs[..., :1] > 0
+    if torch.equal(valid.to(pairs.dtype), pairs[..., :1]):
+        return pairs
+    return torch.cat([valid, pairs[..., 1:] * valid], dim=-1)
+
+
+# For each environment: its scorer, its critic, and what both take in place of the observation.
+NETWORKS: dict[str, tuple[Any, Any, Any]] = {
+    "groups": (PairScorer, PairCritic, with_valid_restored),
+    "online": (OnlineScorer, OnlineCritic, LegalPairs),
+}

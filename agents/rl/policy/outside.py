@@ -48,6 +48,7 @@ def policy_solver(
     name: str = "own-policy",
     environment: str = "groups",
     observation: str = "features",
+    max_edges: int | None = None,
     training: Mapping[str, Any] | None = None,
 ) -> Solver:
     """A solver from a batched policy, given the settings of the environment that it knows.
@@ -65,15 +66,15 @@ def policy_solver(
         name: The solver's name in results.
         environment: "groups" for `M3E-v0`, or "online" for `M3EOnline-v0`.
         observation: "features", or "raw" for the dict of arrays.
+        max_edges: The padding of edges in a raw online observation. By default the environment's.
         training: What the policy cost, for reports to show: any of `algo`, `steps`, `episodes` and `seconds`.
     """
     if not callable(fn) or not (sample is None or callable(sample)):
         raise InputError("a policy is a function from (observations, masks) to actions")
     known = environment_named(environment)
     window = known.window if window is _DEFAULT_WINDOW else window
-    view = View(
-        environment, window, known.order if order == "longest" else order, observation, max_jobs, max_cores
-    )
+    offer = known.order if order == "longest" else order
+    view = View(environment, window, offer, observation, max_jobs, max_cores, max_edges)
     solver = _FunctionPolicy(fn, sample or fn, view)
     solver.name, solver.training = name, declared_cost({} if training is None else training)
     return solver

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from agents.rl.environments import View
-from agents.rl.own_code import Transition
+from agents.rl.own_code import Reward, Transition, own_rewards
 from m3e_env import Instance, Mapping
 from m3e_env.base.arrays import Flags, Floats
 
@@ -33,8 +33,10 @@ class Playing:
         self.observations, self.over = self.episodes.shown(features), finished == self.episodes.count
         return rewards
 
-    def transition(self, actions: np.ndarray) -> tuple[np.ndarray, Transition]:
-        """Step, and describe the step for the rows that were still running, which come first."""
+    def step_for(self, reward: Reward | None, actions: np.ndarray) -> Floats:
+        """Step, and give a user's rewards if there is a function. It sees only the rows that still run."""
+        if reward is None:
+            return self.step(actions)
         rows, before = np.flatnonzero(~self.episodes.finished), self.observations
         rewards = self.step(actions)
 
@@ -43,7 +45,9 @@ class Playing:
             return self._instances[rows[place] // self._repeats], mapping
 
         ended, after = self.episodes.finished[rows], rows_of(self.observations, rows)
-        return rows, Transition(rows_of(before, rows), actions[rows], rewards[rows], after, ended, outcome)
+        step = Transition(rows_of(before, rows), actions[rows], rewards[rows], after, ended, outcome)
+        rewards[rows] = own_rewards(reward, step)
+        return rewards
 
     def mappings(self) -> list[Mapping]:
         return self.episodes.outcomes(np.arange(self.episodes.count))["mapping"]

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.policies import ActorCriticPolicy
@@ -10,7 +9,7 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
 from agents.rl.environments import ENVIRONMENTS, Environment
-from agents.rl.policy.network import CRITICS, SCORERS
+from agents.rl.policy.network import NETWORKS
 from agents.rl.policy.own_network import OwnScorer
 from m3e_env import InputError
 
@@ -24,7 +23,8 @@ class _Heads(nn.Module):
 class _PairHeads(_Heads):
     def __init__(self, environment: Environment, max_cores: int, width: int) -> None:
         super().__init__()
-        self.scorer, self.critic = SCORERS[environment.name](width), CRITICS[environment.name](width)
+        scorer, critic, self._prepared = NETWORKS[environment.name]
+        self.scorer, self.critic = scorer(width), critic(width)
         self._shape = (-1, max_cores, len(environment.features))
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
@@ -37,13 +37,8 @@ class _PairHeads(_Heads):
     def forward_critic(self, observations: Tensor) -> Tensor:
         return self.critic(self._pairs(observations))
 
-    def _pairs(self, observations: Tensor) -> Tensor:
-        pairs = observations.unflatten(1, self._shape)
-        valid = pairs[..., :1] > 0
-        if torch.equal(valid.to(pairs.dtype), pairs[..., :1]):
-            return pairs
-        # VecNormalize has moved `valid` off 0 and 1, and the padding off 0. Only real pairs stay positive.
-        return torch.cat([valid, pairs[..., 1:] * valid], dim=-1)
+    def _pairs(self, observations: Tensor) -> Any:
+        return self._prepared(observations.unflatten(1, self._shape))
 
 
 class _OwnHeads(_Heads):

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from agents.rl.config import TrainingConfig
-from agents.rl.own_code import Additions, own_rewards
+from agents.rl.own_code import Additions
 from agents.rl.policy.inference import PADDING_SCORE, gumbel_noise, score_pairs
 from agents.rl.policy.network import PairScorer
 from agents.rl.policy.own_network import OwnScorer
@@ -95,7 +95,7 @@ class GroupTrainer(Trainer):
                 logits = logits[sampling]
                 drawn = actions[asked[sampling]] = (logits + gumbel_noise(rng, logits.shape)).argmax(1)
                 sampled.append((rows_of(seen, sampling), masks[sampling], drawn, logits, asked[sampling]))
-            rewards = self._step(playing, np.where(apart, actions, actions[leader]))
+            rewards = playing.step_for(self._reward, np.where(apart, actions, actions[leader]))
             earned += rewards * config.gamma ** np.maximum(step - begin, 0)
 
         returns = playing.returns()
@@ -105,13 +105,6 @@ class GroupTrainer(Trainer):
         before = tensor(scores).log_softmax(1).gather(1, tensor(chosen[:, None]))
         seen = seen if playing.layout.raw else tensor(seen)
         return _Experience(seen, tensor(masks), tensor(chosen[:, None]), before, tensor(advantages)), returns
-
-    def _step(self, playing: Playing, actions: np.ndarray) -> np.ndarray:
-        if self._reward is None:
-            return playing.step(actions)
-        rewards, (rows, transition) = np.zeros(len(actions)), playing.transition(actions)
-        rewards[rows] = own_rewards(self._reward, transition)
-        return rewards
 
     def _advantages(self, returns: np.ndarray, earned: np.ndarray) -> np.ndarray:
         """Each rollout against the others of its group, in shares of their size."""

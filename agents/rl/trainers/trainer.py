@@ -63,8 +63,9 @@ def restore_state(module: torch.nn.Module, optimizer: torch.optim.Optimizer, sta
 def check_update_memory(steps: int, minibatch: int, view: View, width: int) -> None:
     """Refuse an update whose stored observations, or whose hidden layers on a minibatch, would not fit."""
     layout = view.layout()
+    size = "max_jobs" if layout.raw else "window"
     pairs, stored = layout.slots * layout.max_cores, 2 * steps * layout.observation_bytes
-    check_memory("one update's rollouts", stored, "lower envs, rollout_steps or window")
+    check_memory("one update's rollouts", stored, f"lower envs, rollout_steps or {size}")
     hidden = 16 * min(steps, minibatch) * pairs * width  # about four float32 tensors at once
     check_memory("the network's pass over a minibatch", hidden, "lower width, window, envs or batch_size")
 
