@@ -99,6 +99,8 @@ class TrainingConfig:
             positive_number("shaping", self.shaping, or_zero=True)
             if self.environment == "groups":
                 raise InputError("shaping is for scenarios; on groups, give a reward function instead")
+            if self.algo == "es":
+                raise InputError("es learns from whole episodes, so it takes no shaping; remove it")
         for name in ("device", "init_from", *CODE_KEYS):
             if not isinstance(getattr(self, name), str if name == "device" else str | None):
                 raise InputError(f"{name} must be a string")

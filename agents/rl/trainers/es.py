@@ -18,7 +18,7 @@ from agents.rl.own_code import Additions
 from agents.rl.policy.inference import Weights
 from agents.rl.policy.network import OnlineScorer
 from agents.rl.trainers.trainer import Progress, Trainer
-from m3e_env import InputError, Instance
+from m3e_env import Instance
 from m3e_env.base.arrays import Floats
 from m3e_env.base.checks import FIRST_TRAINING_SEED, check_memory
 from m3e_env.envs.online.features import WIDTH
@@ -30,17 +30,17 @@ _SURVEYED_INSTANCES, _SURVEYED_STEPS = 24, 100  # the second on each
 _FIRST_EMBED, _FIRST_SCORE = 0.1, 0.15
 
 
+def new_optimizer(parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
+    return torch.optim.SGD(parameters, momentum=_MOMENTUM, dampening=_MOMENTUM)
+
+
 class ESTrainer(Trainer):
     """A generation is `envs` episodes: `group_rollouts` on each instance, in pairs with opposite noise."""
 
     def __init__(self, config: TrainingConfig, generator: InstanceGenerator, additions: Additions) -> None:
-        if additions.network or additions.reward or config.observation != "features":
-            raise InputError(
-                "es trains M3E's own network on the objective; for your own code, use --algo ppo"
-            )
         self._config, self._generator = config, generator
         self.module = self.scorer = OnlineScorer(config.width)
-        self.optimizer = torch.optim.SGD(self.module.parameters(), momentum=_MOMENTUM, dampening=_MOMENTUM)
+        self.optimizer = new_optimizer(self.module.parameters())
         size = sum(parameter.numel() for parameter in self.module.parameters())
         check_memory("a generation's noise", 8 * config.envs * size, "lower envs or width")
         rng = np.random.default_rng([config.seed, 3])

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import pkgutil
 import sys
 import time
 from collections.abc import Callable
@@ -15,7 +14,8 @@ from agents.rl.environments import PADDINGS
 from agents.rl.own_code import Additions
 from agents.rl.policy.checkpoint import BEST, LATEST, Checkpoint, NetworkRecord, TrainingCost, load_checkpoint
 from agents.rl.policy.trained import load_policy
-from agents.rl.trainers.trainer import Trainer, private_torch
+from agents.rl.trainers.choice import new_trainer
+from agents.rl.trainers.trainer import private_torch
 from agents.rl.training import curves
 from agents.rl.training.fine_tuning import starting_point
 from agents.rl.training.held_out import HELD_OUT, Outcome, Scores
@@ -29,7 +29,6 @@ from m3e_env.search.progress import progress_bar
 
 _SUMMARY, _SUMMARY_FORMAT = "summary.json", Format("m3e-training-summary", (only_additions,))
 _CHECKPOINT_SECONDS = 10.0
-_TRAINERS = {"group": "group:GroupTrainer", "es": "es:ESTrainer"}  # the rest are Stable-Baselines3's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,9 +63,8 @@ class Run:
         fresh: bool,
     ) -> None:
         self._config, self._network, self._callback = config, additions.network, callback
-        trainer = pkgutil.resolve_name("agents.rl.trainers." + _TRAINERS.get(config.algo, "sb3:SB3Trainer"))
         with private_torch(np.random.default_rng([config.seed]), config.threads):
-            self._trainer: Trainer = trainer(config, generator, additions)
+            self._trainer = new_trainer(config, generator, additions)
         self._cost, self._stopped = TrainingCost(config.algo), False
         self._best_score: float | None = None
         self._record = None
