@@ -9,8 +9,7 @@ import pytest
 import torch
 
 from m3e_env import Mapping
-from m3e_env.envs.batch import NO_SEED
-from m3e_env.envs.groups.batch import EpisodeBatch
+from m3e_env.envs.batch import NO_SEED, Batch
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples" / "rl"
 
@@ -27,13 +26,13 @@ def run_example(monkeypatch):
 
 @pytest.fixture
 def played_seeds(monkeypatch):
-    seeds, reset = set(), EpisodeBatch.reset
+    seeds, reset = set(), Batch.reset
 
     def recording_reset(self, which, *arguments, **keywords):
         reset(self, which, *arguments, **keywords)
         seeds.update(self.instance_seeds[which].tolist())
 
-    monkeypatch.setattr(EpisodeBatch, "reset", recording_reset)
+    monkeypatch.setattr(Batch, "reset", recording_reset)
     return seeds
 
 

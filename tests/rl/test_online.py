@@ -17,10 +17,11 @@ from agents.rl.sb3 import PairPolicy, SB3VecEnv, ShapedRewards, load_model
 from agents.rl.training import train
 from m3e_bench.cli import main
 from m3e_bench.runner import load_run
-from m3e_env import InputError, M3EOnlineEnv, Scenario, Tenant, read_scenario, simulate
+from m3e_env import InputError, Instance, M3EOnlineEnv, Scenario, Tenant, read_scenario, simulate
 from tests.reference import random_requests
-from tests.rl.own_code import Flat, two_cores
+from tests.rl.own_code import Flat
 
+pytestmark = pytest.mark.usefixtures("no_pictures")
 ID = "m3e_env:M3EOnline-v0"
 SCENARIO = """
 duration = "1 ms"
@@ -171,25 +172,23 @@ def test_a_users_network_and_reward_train_on_a_scenario_built_in_python(tmp_path
     assert make_solver(tmp_path, network=Flat).solve(stream.instance("S2")).mapping == expected
 
 
-@pytest.mark.parametrize(
-    "own", [{"network": Flat}, {"reward": lambda step: -(step.actions == 0).astype(int)}]
-)
-def test_evolution_trains_a_users_network_and_follows_a_users_reward(own, tmp_path):
-    settings = {
-        "algo": "es",
-        "environment": "online",
-        "generator": two_cores,
-        "window": 1,
-        "envs": 8,
-        "seed": 1,
-    }
-    settings |= {"steps": 2000, "sigma": 0.5, "learning_rate": 0.5, "evaluations": 1, "eval_instances": 1}
-    held_out = train(tmp_path, **own, **settings)["held_out"]
-    result = make_solver(tmp_path / LATEST, network=own.get("network")).solve(two_cores(0))
-    if "network" in own:
-        assert held_out["untrained"]["over_edf"] > 2 and result.mapping.queues[1] == []
-    else:  # the prior would never use the slow core
-        assert held_out["untrained"]["over_edf"] == 1 and result.mapping.queues[1]
+@pytest.mark.parametrize("network", [None, Flat])
+def test_evolution_follows_a_users_reward_either_way(network, tmp_path):
+    tables = {"energy": [[1, 4]] * 6, "edges": [(job, job + 1) for job in range(5)]}
+    instance = Instance.from_tables(
+        np.ones((6, 2)), np.zeros((6, 2)), 1, **tables
+    )  # the prior is indifferent
+
+    def chain(seed):
+        return instance
+
+    chain.max_jobs, chain.max_cores = 6, 2
+    settings = {"algo": "es", "generator": chain, "network": network, "window": 1, "envs": 8, "steps": 300}
+    settings |= {"sigma": 0.3, "learning_rate": 0.5, "evaluations": 1, "eval_instances": 1}
+    for core in (0, 1):
+        train(tmp_path, overwrite=True, reward=lambda step, core=core: step.actions == core, **settings)
+        queues = make_solver(tmp_path / LATEST, network=network).solve(instance).mapping.queues
+        assert len(queues[core]) == 6
 
 
 def test_an_outside_online_policy_gets_one_pass_in_its_own_environment(instance, tmp_path):

@@ -95,7 +95,7 @@ class OwnNetworkPolicy(_FromCheckpoint):
         return view
 
     def act(self, playing: Playing, observations: Any, rng: np.random.Generator | None) -> np.ndarray:
-        logits = self._scorer(playing.view).play(observations)
+        logits = self._scorer(playing.view).play(observations) / (1 if self.online else _TEMPERATURE)
         return chosen(logits, playing.masks() if self._masked else None, rng)
 
     def _scorer(self, view: View) -> Any:

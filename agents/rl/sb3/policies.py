@@ -113,12 +113,18 @@ class _OwnMixin(_HeadsMixin):
 class PairPolicy(_PairMixin, ActorCriticPolicy):
     """M3E's network for PPO and A2C, in either environment. The weights fit any window and any chip.
 
-    `policy_kwargs` takes `max_cores`, which is the environment's, and `width`, the hidden units.
+    Give `max_cores` and `width` in `policy_kwargs`.
+
+    Args:
+        *arguments: Those of Stable-Baselines3's policy.
+        max_cores: The environment's.
+        width: The hidden units.
+        **keywords: Those of Stable-Baselines3's policy.
     """
 
 
 class MaskablePairPolicy(_PairMixin, MaskableActorCriticPolicy):
-    """`PairPolicy` for MaskablePPO."""
+    """`PairPolicy` for MaskablePPO, with the same `max_cores`, `width`, `arguments` and `keywords`."""
 
 
 class OwnPolicy(_OwnMixin, ActorCriticPolicy):

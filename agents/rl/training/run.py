@@ -37,7 +37,7 @@ class Evaluation:
 
     Attributes:
         steps: The environment steps that the run has taken.
-        seconds: What they took, without the evaluations.
+        seconds: The seconds that they took, without the evaluations.
         score: The figure that chooses the best checkpoint; lower is better. It is the first of `scores`.
         best_score: The run's lowest so far, this one included.
         scores: By name, as in summary.json.
