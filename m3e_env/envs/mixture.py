@@ -33,6 +33,7 @@ class Mixture(Generic[Generator]):
 
 def choices_of(name: str, value: Any) -> Sequence[Any]:
     """An argument that is one value or a list of them, as a list."""
+    value = value[()] if isinstance(value, np.ndarray) else value  # an array with no axis is one value
     choices = list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
     if not choices:
         raise InputError(f"{name} is an empty list; give at least one choice")

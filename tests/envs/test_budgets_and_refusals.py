@@ -107,3 +107,9 @@ def step_with(actions):
 def test_a_mistaken_call_names_its_cause(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_an_array_with_no_axis_is_one_choice():
+    env = M3EEnv(workload="mix", group_size=4, bandwidth=np.array(64.0))
+    env.reset(seed=0)
+    assert env.instance.bandwidth == 64
