@@ -31,7 +31,8 @@ class Solver(abc.ABC):
         supported_features: Those of `edges`, `requests`, `allowed`, `forecast` and `sharing` that it takes.
             `solve` refuses the others. A subclass with its own `search` must state them again.
         reads_tables: False promises a search that uses nothing but scores and the instance's shape.
-        online: True promises one pass that never sees the future or the true costs.
+        online: True promises one pass that never sees the future or the true costs. A subclass with its
+            own `search` must promise that again.
         default_samples: The budget when none is given.
     """
 
@@ -45,6 +46,8 @@ class Solver(abc.ABC):
     def __init_subclass__(cls, **options: Any) -> None:
         """A new `search` makes its own promises: it inherits none that go beyond groups."""
         super().__init_subclass__(**options)
+        if "search" in vars(cls) and "online" not in vars(cls):
+            cls.online = False
         if "search" in vars(cls) and "supported_features" not in vars(cls):
             cls.supported_features = ()
             if "objectives" not in vars(cls):

@@ -125,6 +125,7 @@ def test_a_solver_written_for_groups_refuses_each_feature_by_name(feature):
 def test_a_new_search_inherits_no_promise_beyond_groups():
     class Able(OneQueue):
         supported_features, objectives = FEATURES, ("makespan", "antt")
+        online = True
 
     class Rewritten(Able):
         def search(self, instance, counter, rng):
@@ -132,6 +133,8 @@ def test_a_new_search_inherits_no_promise_beyond_groups():
 
     assert Able().solve(random_requests(0, 12, 1), objective="antt").value >= 1
     assert (Rewritten.supported_features, Rewritten.objectives) == ((), ("makespan",))
+    assert Able.online
+    assert not Rewritten.online
     with pytest.raises(InputError, match="not misses"):
         OneQueue().solve(random_instance(0, 5, 1), objective="misses")
 
