@@ -31,6 +31,7 @@ _DATA_TABLES = (
     "tenants",
     "energy",
 )
+_MOST_TENANT_LINES = 3 * MOST_LINES  # each tenant has one for each design
 _TRAFFIC_NOTE = (
     "Under traffic is the same mapping's time with --cost-model traffic, which counts every byte moved. "
     "maestro counts one buffer fill, so it can be far too fast for a model that is short of bandwidth."
@@ -43,6 +44,8 @@ def summary_text(run: Run) -> str:
     parts = []
     if contents.leads_with_designs:
         parts += _texts(tables, "chips", "designs", "design_energy")
+        if run.has_requests:
+            parts.append(table_text(tables["design_tenants"], _MOST_TENANT_LINES))
         tables = {name: table for name, table in tables.items() if name not in ("energy", "tenants")}
     if run.has_requests:
         parts += _request_parts(contents, tables)

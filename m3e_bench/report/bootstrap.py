@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from m3e_env.base.arrays import Floats
+from m3e_env.base.arrays import Floats, Ints
 
 Counts = NDArray[np.int32]
 
@@ -30,29 +30,32 @@ def interquartile_mean(values: Floats) -> Floats:
     return np.sort(values, axis=0)[cut : len(values) - cut].mean(axis=0)
 
 
-def mean_estimate(values: Floats) -> Estimate:
-    return _estimate(values, 0)
+def mean_estimate(values: Floats, draws: Ints | None = None) -> Estimate:
+    """Instances with the same entry in `draws` are resampled together."""
+    return _estimate(values, 0, draws)
 
 
-def iqm_estimate(values: Floats) -> Estimate:
-    return _estimate(values, values.size // 4)
+def iqm_estimate(values: Floats, draws: Ints | None = None) -> Estimate:
+    return _estimate(values, values.size // 4, draws)
 
 
-def _estimate(values: Floats, cut: int) -> Estimate:
+def _estimate(values: Floats, cut: int, draws: Ints | None) -> Estimate:
     order = np.argsort(values, axis=None)
     ascending = values.ravel()[order]
     point = float(ascending[cut : values.size - cut].mean())
     instances, checkpoints, seeds = values.shape
-    if max(instances, checkpoints * seeds) < FEWEST_UNITS or np.isinf(point):
+    units, unit_of = np.unique(np.arange(instances) if draws is None else draws, return_inverse=True)
+    if max(len(units), checkpoints * seeds) < FEWEST_UNITS or np.isinf(point):
         return Estimate(point)
 
-    by_instance, by_run = _draws(instances, checkpoints, seeds)
+    by_unit, by_run = _draws(len(units), checkpoints, seeds)
+    by_instance = by_unit.take(unit_of, 1)
     instance_of, run_of = np.divmod(order, checkpoints * seeds)
     step = max(1, _CHUNK // values.size)
     resampled = []
     for at in range(0, RESAMPLES, step):
         counts = by_instance[at : at + step].take(instance_of, 1) * by_run[at : at + step].take(run_of, 1)
-        resampled.append(_trimmed_means(ascending, counts, cut))
+        resampled.append(_trimmed_means(ascending, counts, trim=cut > 0))
     ranked = np.sort(np.concatenate(resampled))  # no interpolation, which infinities would spoil
     return Estimate(point, float(ranked[RESAMPLES // 40 - 1]), float(ranked[-(RESAMPLES // 40)]))
 
@@ -73,11 +76,12 @@ def _draw_counts(rng: np.random.Generator, units: int) -> Counts:
     return np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape).astype(np.int32)
 
 
-def _trimmed_means(ascending: Floats, counts: Counts, cut: int) -> Floats:
-    """For each row of `counts`, the mean of the values that it repeats, less `cut` at each end."""
-    if cut:
-        kept = np.clip(np.cumsum(counts, axis=1, dtype=np.int32), cut, len(ascending) - cut)
-        counts = np.diff(kept, axis=1, prepend=np.int32(cut))
+def _trimmed_means(ascending: Floats, counts: Counts, *, trim: bool) -> Floats:
+    """For each row of `counts`, the mean of the values that it repeats. `trim` drops the outer quarters."""
+    if trim:
+        running = np.cumsum(counts, axis=1, dtype=np.int32)
+        cut = running[:, -1:] // 4
+        counts = np.diff(np.clip(running, cut, running[:, -1:] - cut), axis=1, prepend=cut)
     finite = int(np.isfinite(ascending).sum())
-    means = np.einsum("rv,v->r", counts[:, :finite], ascending[:finite]) / (len(ascending) - 2 * cut)
+    means = np.einsum("rv,v->r", counts[:, :finite], ascending[:finite]) / counts.sum(axis=1)
     return np.where(counts[:, finite:].any(axis=1), np.inf, means)

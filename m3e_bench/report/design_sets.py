@@ -1,4 +1,4 @@
-"""From a run to its sets of designs that ran the same jobs, arrivals and deadlines."""
+"""From a run to its sets of designs that ran the same jobs, arrivals, deadlines and noise."""
 
 import statistics
 from collections.abc import Sequence
@@ -11,6 +11,7 @@ from m3e_bench.report.designs import Comparison, Design
 from m3e_bench.report.energy import mean_of, mean_split, time_of
 from m3e_bench.report.grid import Grid, Searches
 from m3e_bench.report.groups import label_of
+from m3e_bench.report.same_work import same_work
 from m3e_bench.report.tenants import all_on_time, mean_misses
 from m3e_bench.report.text import is_time
 from m3e_env import simulate
@@ -22,7 +23,8 @@ _Name = tuple[str, str, str]  # of a design: its platform, its bandwidth and its
 def compare_designs(grid: Grid) -> list[Comparison]:
     """Each set of two or more designs that ran the very same work."""
     sets: dict[tuple[str, frozenset[_Name]], dict[_Name, list[int]]] = {}
-    for workload, indices in _same_work(grid):
+    solved = np.flatnonzero(np.isfinite(grid.best_found)).tolist()
+    for workload, indices in same_work(grid.cases, solved):
         designs: dict[_Name, list[int]] = {}
         for index in indices:
             case = grid.cases[index]
@@ -39,39 +41,6 @@ def compare_designs(grid: Grid) -> list[Comparison]:
         for (workload, _), designs in sets.items()
     ]
     return [Comparison(designs) for designs in found if len(designs) > 1]
-
-
-def _same_work(grid: Grid) -> list[tuple[str, list[int]]]:
-    """A workload's name, and the cases with a result that share jobs, arrivals and deadlines in seconds."""
-    by_jobs: dict[tuple[str, int], list[tuple[np.ndarray, list[int]]]] = {}
-    for index, case in enumerate(grid.cases):
-        if np.isfinite(grid.best_found[index]):
-            streams = by_jobs.setdefault((label_of(case, "workload") or "all", _jobs_key(case)), [])
-            times = _request_times(case)
-            same = (at for known, at in streams if known.shape == times.shape and _close(known, times))
-            if (members := next(same, None)) is None:
-                streams.append((times, members := []))
-            members.append(index)
-    return [(workload, at) for (workload, _), streams in by_jobs.items() for _, at in streams]
-
-
-def _close(seconds: np.ndarray, others: np.ndarray) -> bool:
-    return np.allclose(seconds, others, rtol=1e-9, atol=0.0)
-
-
-def _request_times(case: Case) -> np.ndarray:
-    if "requests" not in case.instance.features:
-        return np.array([0.0, np.inf])
-    instance = case.instance
-    return np.concatenate([instance.graph.arrival, instance.graph.deadline]) * instance.to_seconds(1.0)
-
-
-def _jobs_key(case: Case) -> int:
-    instance = case.instance
-    sizes = None if instance.macs is None else instance.macs.tobytes()
-    if sizes is None and instance.job_names[0] == "job0":  # bare tables: only their numbers identify the jobs
-        sizes = instance.latency.tobytes()
-    return hash((tuple(instance.job_names), tuple(instance.tenants), sizes))
 
 
 def _design(grid: Grid, workload: str, indices: list[int]) -> Design | None:

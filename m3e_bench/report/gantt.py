@@ -54,7 +54,9 @@ def pick_schedules(grid: Grid) -> list[Shown]:
     picks = [(leader, place), *((rival, (instance, np.intp(0), seed)) for rival in rivals[:1])]
     rows = [searches.rows[np.ravel_multi_index(at, searches.values.shape)] for searches, at in picks]
     case = grid.cases[instance]
-    return [Shown(case, r.method, r.seed, simulate(case.instance, r.mapping)) for r in rows if r]
+    return [
+        Shown(case, grid.title_of(r.method), r.seed, simulate(case.instance, r.mapping)) for r in rows if r
+    ]
 
 
 def tenant_colours(schedule: Schedule) -> dict[str, str]:

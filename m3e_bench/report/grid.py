@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from m3e_bench.gaps import proven_bounds
 from m3e_bench.measures import Measures, measurer
 from m3e_bench.records import Case, Method, Row, Run
+from m3e_bench.report.same_work import same_work
 from m3e_env.analysis import Answers
-from m3e_env.base.arrays import Floats
+from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance
 
@@ -128,6 +129,18 @@ class Grid:
     def ranks_by_mean(self) -> bool:
         """Misses fall on a few instances, which an interquartile mean would leave out."""
         return self.run.goal.of_requests
+
+    @functools.cached_property
+    def draws(self) -> Ints:
+        """For each case, what a bootstrap resamples it with. The same requests on several designs are one."""
+        draws = np.arange(len(self.cases))
+        for _, indices in same_work(self.cases, range(len(self.cases))) if self.has_requests else ():
+            draws[indices] = indices[0]
+        return draws
+
+    @property
+    def num_draws(self) -> int:
+        return len(np.unique(self.draws))
 
     def is_clairvoyant_reference(self, searches: Searches) -> bool:
         """Whether the method knew what its online rivals could not, and so takes no rank."""

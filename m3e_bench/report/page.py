@@ -55,7 +55,8 @@ def draw_figures(contents: Contents) -> dict[str, Figure]:
     if contents.tenants:
         drawn["tenants"] = tenants_figure(contents.tenants, figures.styles_of(grid))
     if contents.energies:
-        drawn["energy"] = figures.energy_figure(contents.energies, time_title(grid))
+        titled = [line._replace(method=grid.title_of(line.method)) for line in contents.energies]
+        drawn["energy"] = figures.energy_figure(titled, time_title(grid))
     if contents.compares_methods and not grid.run.goal.of_requests:
         drawn["throughput"] = figures.throughput_figure(grid)
     if samples := [row.samples for searches in grid.methods for row in searches.ok]:

@@ -29,6 +29,7 @@ _MEANS = ("antt", "mean_latency", "system_throughput", "fairness", "energy")
 
 def answers_table(grid: Grid, lines: Sequence[Standing], tenants: Sequence[TenantLine]) -> ReportTable:
     reference, methods = reference_of(grid), {searches.label: searches for searches in grid.methods}
+    draws = grid.draws[[case.has_deadlines for case in grid.cases]]
     cells, records = [], []
     for line in lines:
         searches, worst = methods[line.method], worst_tenant(tenants, line.method)
@@ -36,9 +37,9 @@ def answers_table(grid: Grid, lines: Sequence[Standing], tenants: Sequence[Tenan
         means = {name: mean_of(getattr(each, name, None) for each in found) for name in _MEANS}
         missed = behind = None
         if (shares := _misses(grid, searches)).size:
-            missed = mean_estimate(shares)
+            missed = mean_estimate(shares, draws)
             if searches is not reference:
-                behind = mean_estimate(paired_points(shares, _misses(grid, reference)))
+                behind = mean_estimate(paired_points(shares, _misses(grid, reference)), draws)
         cells.append(
             {
                 "#": rank_text(line.rank),
@@ -64,7 +65,8 @@ def answers_table(grid: Grid, lines: Sequence[Standing], tenants: Sequence[Tenan
             | {"worst_tenant": worst and worst.title, "worst_tenant_missed": worst and worst.tenant.missed}
             | {"worst_tenant_antt": worst and worst.tenant.antt, "runs": line.runs, "failed": line.failed}
         )
-    caption = f"Ranked by {grid.run.objective}, with means over each method's searches. {scope(grid)}"
+    order = grid.run.objective + " and then ANTT" * (grid.run.objective == "misses")
+    caption = f"Ranked by {order}, with means over each method's searches. {scope(grid)}"
     if any(row["Difference (points)"] for row in cells):
         caption += f" The difference is from {reference.label}'s misses, paired by instance and seed."
     if any(line.rank is None for line in lines):

@@ -75,7 +75,7 @@ def differences_table(grid: Grid, lines: Sequence[Standing]) -> ReportTable:
             continue
         row = {"Method": grid.title_of(line.method)}
         for axis in (None, *AXES):
-            found = difference(methods[line.method], reference, axis)
+            found = difference(methods[line.method], reference, axis, grid.draws)
             title = f"Equal {axis}" if axis else "As run"
             row[f"{title} ({gap_unit(grid.run.goal)})"] = _difference(found)
             row[f"W/T/L\t{axis}"] = f"{found.wins}/{found.ties}/{found.losses}"
@@ -136,6 +136,8 @@ def scope(grid: Grid) -> str:
     models = " and ".join(dict.fromkeys(case.instance.cost_model for case in grid.cases))
     source = f" ({'; '.join(suites)})" if suites else ""
     instances, seeds = counted(len(grid.cases), "instance"), counted(len(grid.run.seeds), "seed")
+    if grid.num_draws < len(grid.cases):
+        source += f" ({counted(grid.num_draws, 'draw')} of requests, over all designs)"
     rules = " and ".join(dict.fromkeys(case.instance.sharing for case in grid.cases))
     sharing = f", {rules} sharing" if grid.has_requests or rules != "proportional" else ""
     return f"{instances}{source}, {seeds}, {models} costs{sharing}."

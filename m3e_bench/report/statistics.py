@@ -8,7 +8,7 @@ import numpy as np
 from m3e_bench.records import Row, Run
 from m3e_bench.report.bootstrap import Estimate, interquartile_mean, iqm_estimate, mean_estimate
 from m3e_bench.report.grid import Axis, Baseline, Grid, Searches, ratio
-from m3e_env.base.arrays import Floats
+from m3e_env.base.arrays import Floats, Ints
 
 TIE = 0.001  # results within 0.1% of each other
 
@@ -69,8 +69,8 @@ def standings(grid: Grid, baseline: Baseline) -> list[Standing]:
                 rank=None if grid.is_clairvoyant_reference(searches) else keys.index(key) + 1,
                 method=searches.label,
                 baseline=baseline,
-                iqm=iqm_estimate(gaps),
-                mean=mean_estimate(gaps),
+                iqm=iqm_estimate(gaps, grid.draws),
+                mean=mean_estimate(gaps, grid.draws),
                 worst=float(gaps.max()),
                 value=float(searches.values.mean())
                 if grid.ranks_by_mean
@@ -116,7 +116,9 @@ def reference_of(grid: Grid) -> Searches:
     return (named or plain or [searches for searches in ranked if searches.ok] or ranked)[0]
 
 
-def difference(searches: Searches, reference: Searches, axis: Axis | None = None) -> Difference:
+def difference(
+    searches: Searches, reference: Searches, axis: Axis | None = None, draws: Ints | None = None
+) -> Difference:
     """Compare searches of the same instance and seed: as they ran, or at equal samples or seconds."""
     if axis is None:
         ours, theirs, cut = searches.values[:, :, None], reference.values[:, None], None
@@ -127,7 +129,7 @@ def difference(searches: Searches, reference: Searches, axis: Axis | None = None
     by_instance = shares.mean(axis=(1, 2))
     wins, losses = int((by_instance < -TIE).sum()), int((by_instance > TIE).sum())
     return Difference(
-        mean_estimate(shares),
+        mean_estimate(shares, draws),
         wins,
         len(shares) - wins - losses,
         losses,

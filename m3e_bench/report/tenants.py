@@ -11,7 +11,7 @@ from m3e_bench.report.grid import Grid, Searches
 from m3e_bench.report.groups import group_by
 from m3e_bench.report.statistics import best_first, reference_of
 from m3e_env.analysis import Answers, TenantAnswers, pooled_tenants
-from m3e_env.base.arrays import Floats
+from m3e_env.base.arrays import Floats, Ints
 
 MOST_MISSED = 0.01  # a tenant is on time if it misses no more than this share
 
@@ -43,7 +43,8 @@ def tenant_lines(grid: Grid) -> list[TenantLine]:
             for label, tenant in zip(pooled, tenants, strict=True):
                 behind = None
                 if tenant.missed is not None and reference.label in weights.keys() - {label}:
-                    behind = _paired(weights[label][tenant.name], weights[reference.label][tenant.name])
+                    ours, theirs = weights[label][tenant.name], weights[reference.label][tenant.name]
+                    behind = _paired(ours, theirs, grid.draws[indices])
                 title = f"{workload}: {tenant.name}" if len(workloads) > 1 else tenant.name
                 lines.append(
                     TenantLine(
@@ -99,8 +100,8 @@ def _late_and_due(found: np.ndarray) -> dict[str, Floats]:
     return weights
 
 
-def _paired(ours: Floats, theirs: Floats) -> Estimate:
+def _paired(ours: Floats, theirs: Floats, draws: Ints) -> Estimate:
     """An instance counts by its requests, so the estimate is the difference of the two pooled shares."""
     due = ours[1, :, 0, 0]
     late = (ours[0][:, :, None] - theirs[0][:, None])[due > 0] / due[due > 0].mean()
-    return mean_estimate(late.reshape(len(late), -1, late.shape[-1]))
+    return mean_estimate(late.reshape(len(late), -1, late.shape[-1]), draws[due > 0])

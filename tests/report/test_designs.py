@@ -75,6 +75,27 @@ def test_designs_with_deadlines_of_their_own_are_not_compared():
     assert Contents(solved_run(cases, {"edf": "edf"})).comparisons == []
 
 
+def test_draws_that_differ_only_in_their_noise_are_paired_across_designs():
+    frames = Scenario([Tenant("a", "ncf", rate=1000)], 0.01, noise=0.3)
+    run = solved_run(scenario_cases(frames, [HALF, CHIP], instances=3), {"edf": "edf"})
+    lines = records(run, "designs")
+    assert [(line["platform"], line["instances"]) for line in lines] == [("full", 3), ("half", 3)]
+
+
+def test_the_same_arrivals_on_more_designs_are_no_more_evidence(sweep):
+    assert len(sweep.cases) == 12 and "(2 draws of requests" in summary_text(sweep)
+    assert {line["misses_low"] for line in records(sweep, "answers")} == {None}
+
+    def intervals(chips):
+        cases = scenario_cases(scenario("3x", rate=4000), chips, instances=5)
+        run = solved_run(cases, {"edf": "edf", "srpt": "srpt"})
+        lines = [line for table in ("answers", "tenants", "ranking") for line in records(run, table)]
+        return [value for line in lines for key, value in line.items() if key.endswith(("_low", "_high"))]
+
+    once = intervals([CHIP])
+    assert len(set(once)) > 5 and intervals([CHIP] * 3) == pytest.approx(once)
+
+
 def test_each_bandwidth_has_its_own_ranks_and_front_by_online_schedulers(sweep):
     lines = records(sweep, "designs")
     assert [(line["bandwidth"], line["rank"]) for line in lines] == list(
@@ -120,6 +141,7 @@ def test_the_least_bandwidth_on_time_is_where_no_request_is_late(sweep):
 def test_the_terminal_and_the_json_of_a_scenarios_designs(sweep):
     text = summary_text(sweep)
     assert text.index("99% on time from") < text.index("Designs for pair") < text.index("Ranked by misses")
+    assert text.index("Each tenant on each design") < text.index("Ranked by misses")
     data = json.loads(json.dumps(summary_data(sweep), allow_nan=False))
     assert [len(data[table]) for table in ("chips", "designs", "design_tenants", "answers")] == [2, 6, 12, 3]
     assert "magma" not in {best["solver"] for best in data["best"]}
