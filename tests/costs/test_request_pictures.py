@@ -137,6 +137,24 @@ def test_a_column_figure_keeps_usual_names_whole():
     assert [text.get_text() for text in texts] == names
 
 
+def test_a_column_figure_wraps_long_names_and_gives_them_room():
+    names = [
+        f"{eye} eye's gaze estimation network, quantised to four bits" for eye in ("left", "right", "third")
+    ]
+    cores = [f"{core}: systolic-ws 128x128 for the language model" for core in range(2)]
+    named = dataclasses.replace(INSTANCE, tenants=names, core_names=cores)
+    title = "online-policy on mobilenet_v2+vit edge chip 12.8 GB/s"
+    figure = gantt_figure(simulate(named, SCHEDULE.mapping), title, column=True)
+    figure.draw_without_rendering()
+    rows = [text for axes in figure.axes[::2] for text in axes.get_yticklabels()]
+    drawn = [*figure.texts, *rows]
+    assert {"".join(text.get_text().split()) for text in drawn} == {
+        "".join(name.split()) for name in (title, *names, *cores)
+    }
+    boxes = [each.get_window_extent() for each in (*drawn, figure.legends[0], figure.axes[1].xaxis.label)]
+    assert not any(box.overlaps(other) for at, box in enumerate(boxes) for other in boxes[:at])
+
+
 def read_trace(tmp_path, schedule):
     write_trace(tmp_path / "trace.json", schedule)
     text = (tmp_path / "trace.json").read_text("utf-8")

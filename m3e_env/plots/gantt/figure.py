@@ -9,9 +9,9 @@ import numpy as np
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.plots.fonts import add_fallback_fonts
 from m3e_env.plots.gantt import panels
-from m3e_env.plots.gantt.page import Page, column_page, screen_page
+from m3e_env.plots.gantt.page import TITLE_LENGTH, Page, column_page, screen_page
 from m3e_env.plots.gantt.scene import LATE_COLOUR, TENANT_COLOURS, Scene, Span
-from m3e_env.plots.gantt.words import LITERAL, drawn_label, prefix_for, summary_of, with_prefix
+from m3e_env.plots.gantt.words import LITERAL, drawn_label, prefix_for, summary_of, with_prefix, wrapped_label
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.schedule import Schedule
 
@@ -50,7 +50,7 @@ def gantt_figure(
     if column:
         legend = [*itertools.islice(scene.tenants, listed + 1), *([*panels.MARKS, "late"] if lanes else [])]
         cores = instance.core_names if instance else ()
-        page = column_page([lane.name for lane in scene.lanes], cores, legend, titled=bool(title))
+        page = column_page([lane.name for lane in scene.lanes], cores, legend, title)
     else:
         page = screen_page(lanes)
     _draw_heading(page, title, (summary or summary_of(scene)).split("\n")[:3])
@@ -75,8 +75,8 @@ def gantt_figure(
 def _draw_heading(page: Page, title: str, lines: list[str]) -> None:
     write = page.figure.text
     if page.column:
-        top = 1 - 0.14 / page.figure.get_figheight()
-        write(0.5, top, drawn_label(title, 50), ha="center", size=7, **LITERAL)
+        top = 1 - 0.06 / page.figure.get_figheight()
+        write(0.5, top, wrapped_label(title, TITLE_LENGTH), ha="center", va="top", size=7, **LITERAL)
         return
     title_top, title_size, top, size = (0.973, 11, 0.951, 8) if len(lines) > 1 else (0.955, 13, 0.92, 10)
     write(0.15, title_top, drawn_label(title, 88), size=title_size, weight="bold", **LITERAL)
@@ -113,8 +113,7 @@ def _draw_legend(page: Page, scene: Scene, palette: Floats, listed: int) -> None
 
     names = list(scene.tenants)
     entries: list[tuple[str, Any]] = [
-        (drawn_label(name, page.legend_length), Patch(color=palette[index]))
-        for index, name in enumerate(names[:listed])
+        (page.legend_label(name), Patch(color=palette[index])) for index, name in enumerate(names[:listed])
     ]
     if len(names) > listed:
         entries.append((f"and {len(names) - listed:,} more", Patch(color="none")))

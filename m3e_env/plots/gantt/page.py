@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from m3e_env.plots.gantt.words import drawn_label, width
+from m3e_env.plots.gantt.words import drawn_label, width, wrapped_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_LONGEST_ROW_NAME = 22  # in a column
+TITLE_LENGTH, MOST_ROW_NAMES = 50, 16  # in a column
+_LONGEST_ROW_NAME = 22  # of one line there
 _LETTER = 0.062  # inches, of 7 pt text
 _LINE = 0.125  # inches, of 7 pt text
 
@@ -32,13 +33,13 @@ class Page(NamedTuple):
     def font_size(self) -> int:
         return 7 if self.column else 8
 
-    @property
-    def name_length(self) -> int:
-        return _LONGEST_ROW_NAME if self.column else 28
+    def row_label(self, name: str) -> str:
+        """A column grows to fit a long name. A screen has one size, so it cuts it."""
+        return wrapped_label(name, _LONGEST_ROW_NAME) if self.column else drawn_label(name, 28)
 
-    @property
-    def legend_length(self) -> int:
-        return _letters_an_entry(self.legend_columns) if self.column else 22
+    def legend_label(self, name: str) -> str:
+        length = _letters_an_entry(self.legend_columns)
+        return wrapped_label(name, length) if self.column else drawn_label(name, 22)
 
 
 def screen_page(lanes: int) -> Page:
@@ -54,25 +55,31 @@ def screen_page(lanes: int) -> Page:
     )
 
 
-def column_page(lanes: list[str], cores: Sequence[str], legend: list[str], *, titled: bool) -> Page:
-    """3.4 inches wide, with the margin and the legend's columns that these names need."""
+def column_page(lanes: list[str], cores: Sequence[str], legend: list[str], title: str) -> Page:
+    """3.4 inches wide, with the margin, the rows and the legend that these names need."""
     from matplotlib.figure import Figure
 
-    columns = next((count for count in (3, 2) if _widest(legend, 50) <= _letters_an_entry(count)), 1)
-    left = max(0.16 + _LETTER * _widest([*lanes, *cores], _LONGEST_ROW_NAME), 0.5) / 3.4
-    gap, below = 0.07, 0.4 + _LINE * -(-len(legend) // columns)
-    memory, jobs, requests = 0.5, min(max(0.17 * len(cores), 0.4), 2.0), 0.24 * len(lanes)
+    columns = next((count for count in (3, 2) if _size(legend, 50)[0] <= _letters_an_entry(count)), 1)
+    lane_letters, lane_lines = _size(lanes, _LONGEST_ROW_NAME)
+    core_letters, core_lines = _size(cores, _LONGEST_ROW_NAME)
+    left = max(0.16 + _LETTER * max(lane_letters, core_letters), 0.5) / 3.4
+    entries = [_size([name], _letters_an_entry(columns))[1] for name in legend]
+    gap, below = 0.07, 0.4 + _LINE * -(-sum(entries) // columns)
+    jobs = min(max(0.17 * len(cores), 0.4), 2.0) + _LINE * (core_lines - 1) * min(len(cores), MOST_ROW_NAMES)
+    memory, requests = 0.5, (0.24 + _LINE * max(lane_lines - 2, 0)) * len(lanes)
     panels = [(below + memory + gap, jobs), (below, memory)]
     if lanes:
         panels.append((sum(panels[0]) + gap, requests))
-    height = max(map(sum, panels)) + (0.22 if titled else 0.05)
+    height = max(map(sum, panels)) + (0.095 + _LINE * _size([title], TITLE_LENGTH)[1] if title else 0.05)
     figure = Figure((3.4, height), 300, facecolor="white")
     shares = [(low / height, tall / height) for low, tall in panels]
     return _page(figure, left, 0.96 - left, shares, column=True)._replace(legend_columns=columns)
 
 
-def _widest(names: Sequence[str], most: int) -> int:
-    return max((width(drawn_label(name, most)) for name in names), default=0)
+def _size(names: Sequence[str], length: int) -> tuple[int, int]:
+    """The most letters in a line, and the most lines, of these names when they are wrapped."""
+    wrapped = [wrapped_label(name, length).split("\n") for name in names] or [[""]]
+    return max(width(line) for lines in wrapped for line in lines), max(map(len, wrapped))
 
 
 def _letters_an_entry(columns: int) -> int:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
-from m3e_env.plots.gantt.page import Page
+from m3e_env.plots.gantt.page import MOST_ROW_NAMES, Page
 from m3e_env.plots.gantt.scene import LATE_COLOUR, Scene, TenantLane, busy_shares, lane_colour
 from m3e_env.plots.gantt.words import LITERAL, drawn_label, outcome
 from m3e_env.plots.timeline import core_bandwidths
@@ -30,7 +30,7 @@ def draw_cores(page: Page, instance: Instance) -> None:
     """Name the rows, and mark each with its core's colour in the bandwidth panel."""
     axes, cores = page.jobs, instance.num_cores
     named = range(0, cores, -(-cores // _most_named_cores(page)))
-    names = [drawn_label(instance.core_names[core], page.name_length) for core in named]
+    names = [page.row_label(instance.core_names[core]) for core in named]
     axes.set_ylim(cores - 0.5, -0.5)
     axes.set_yticks(named, names, size=page.font_size, **LITERAL)
     axes.tick_params(axis="y", length=0, pad=6 if page.column else 12)
@@ -118,7 +118,7 @@ def is_crowded(page: Page, scene: Scene, lane: TenantLane) -> bool:
 
 
 def draw_requests(page: Page, scene: Scene, axes: "Axes") -> None:
-    names = [drawn_label(lane.name, page.name_length) for lane in scene.lanes]
+    names = [page.row_label(lane.name) for lane in scene.lanes]
     axes.set_ylim(len(names) - 0.5, -0.5)
     axes.set_yticks(range(len(names)), names, size=page.font_size, **LITERAL)
     axes.tick_params(axis="y", length=0)
@@ -168,7 +168,7 @@ def _draw_counts(
 
 
 def _most_named_cores(page: Page) -> int:
-    return 16 if page.column or page.requests else 32
+    return MOST_ROW_NAMES if page.column or page.requests else 32
 
 
 def _rectangles(left: Floats, right: Floats, row: Floats | Ints, height: Floats | float) -> Floats:

@@ -1,5 +1,6 @@
 """The words on a chart."""
 
+import textwrap
 import unicodedata
 from typing import Any
 
@@ -10,6 +11,7 @@ from m3e_env.plots.gantt.scene import Scene, TenantLane
 
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _PREFIXES = {3: "G", 2: "M", 1: "k", 0: "", -1: "m", -2: "µ", -3: "n"}
+_MOST_LINES = 4  # if all are full
 
 
 def summary_of(scene: Scene) -> str:
@@ -57,6 +59,16 @@ def drawn_label(text: str, length: int) -> str:
     while width(line) > length:
         line = line[:-2] + "…"
     return line
+
+
+def wrapped_label(text: str, length: int) -> str:
+    """A `drawn_label` that takes further lines before it is cut."""
+    whole = drawn_label(text, _MOST_LINES * length)
+    for letters in range(length, 1, -1):  # fewer, if some are wide
+        lines = textwrap.wrap(whole, letters)
+        if all(width(line) <= length for line in lines):
+            break
+    return "\n".join(lines)
 
 
 def width(text: str) -> int:
