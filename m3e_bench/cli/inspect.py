@@ -13,6 +13,7 @@ from m3e_bench.cli.options import (
     GroupSeedOption,
     GroupSizeOption,
     JsonOption,
+    MissingCostsOption,
     PlatformOption,
     WorkloadOption,
     comma_list,
@@ -20,6 +21,7 @@ from m3e_bench.cli.options import (
 from m3e_bench.plain_text import format_table, printable
 
 if TYPE_CHECKING:
+    from m3e_env.base.arrays import Floats
     from m3e_env.problem.instance import Instance
     from m3e_env.problem.platform import Platform
 
@@ -81,6 +83,7 @@ def inspect(
     template: _TemplateOption = None,
     overwrite: _ReplaceOption = False,
     as_json: JsonOption = False,
+    allow_missing_costs: MissingCostsOption = False,
 ) -> None:
     """Show each job's latency and bandwidth demand on each type of core."""
     from m3e_bench.evaluation.cases import Selection
@@ -100,6 +103,7 @@ def inspect(
             cost_model=cost_model,
             group_size=group_size,
             costs=costs,
+            allow_missing_costs=allow_missing_costs or None,
         )
         .one_case(seed)
         .instance
@@ -120,16 +124,18 @@ def _core_types(platform: "Platform") -> list[list[int]]:
 
 
 def _as_data(instance: "Instance", platform: "Platform", types: list[list[int]]) -> dict[str, Any]:
-    shown = [cores[0] for cores in types]
+    def costs(table: "Floats", job: int) -> list[float | None]:
+        return [float(table[job, core]) if _runs(instance, job, core) else None for core, *_ in types]
+
     jobs = [
         {
             "job": job,
             "name": instance.job_names[job],
             "tenant": instance.tenants[job],
             "macs": None if instance.macs is None else int(instance.macs[job]),
-            "latency_cycles": instance.latency[job, shown].tolist(),
-            "demand_bytes_per_cycle": instance.demand[job, shown].tolist(),
-            "energy_j": None if instance.energy is None else instance.energy[job, shown].tolist(),
+            "latency_cycles": costs(instance.latency, job),
+            "demand_bytes_per_cycle": costs(instance.demand, job),
+            "energy_j": None if instance.energy is None else costs(instance.energy, job),
         }
         for job in range(instance.num_jobs)
     ]
@@ -162,12 +168,22 @@ def _as_text(instance: "Instance", platform: "Platform", types: list[list[int]])
     for number, cores in enumerate(types, 1):
         lines.append(f"type {number}: {len(cores)} × {platform.cores[cores[0]].label}")
         latency, rate = instance.latency[:, cores[0]], instance.demand[:, cores[0]] * instance.clock_ghz
-        columns[f"cycles on {number}"] = list(map(_figure, (*latency, latency.sum())))
-        columns[f"GB/s on {number}"] = list(map(_figure, (*rate, latency @ rate / latency.sum())))
+        runs = [_runs(instance, job, cores[0]) for job in range(instance.num_jobs)]
+        for unit, values in (
+            ("cycles", (*latency, latency.sum())),
+            ("GB/s", (*rate, latency @ rate / latency.sum())),
+        ):
+            cells = zip(values, (*runs, all(runs)), strict=True)
+            columns[f"{unit} on {number}"] = [_figure(value) if known else "-" for value, known in cells]
     rows = list(zip(*columns.values(), strict=True))
     return "\n".join(
         [*map(printable, lines), "", format_table(list(columns), rows, "><<".ljust(len(columns), ">"))]
     )
+
+
+def _runs(instance: "Instance", job: int, core: int) -> bool:
+    """Where a job can't run, its tables hold stand-ins, which are no costs to show."""
+    return instance.allowed is None or bool(instance.allowed[job, core])
 
 
 def _figure(value: float) -> str:

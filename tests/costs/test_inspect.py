@@ -49,6 +49,16 @@ def test_a_template_reads_back_to_the_same_table_and_is_not_replaced_unasked(m3e
     assert path.read_bytes() != before
 
 
+def test_a_missing_cost_is_shown_as_missing(m3e, tmp_path):
+    path = tmp_path / "costs.csv"
+    m3e("inspect", "--workload", "ncf", "--template", path)
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    flags = "inspect", "--costs", path, "--allow-missing-costs"
+    *whole, last = json.loads(m3e(*flags, "--json"))["jobs"]
+    assert last["latency_cycles"][1] is None and all(all(job["latency_cycles"]) for job in whole)
+    assert [line.split()[-2:] for line in m3e(*flags).splitlines()[-2:]] == [["-", "-"]] * 2
+
+
 def test_measured_costs_are_shown_in_cycles_and_gb_a_second(m3e, tmp_path):
     costs, chip = tmp_path / "costs.csv", tmp_path / "chip.toml"
     costs.write_text("job,tenant,core_type,latency_us,bytes\n[red]a,t,npu,1,3000\nb,t,npu,3,1000\n")
