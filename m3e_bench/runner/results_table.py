@@ -22,8 +22,9 @@ def write_results(run: Run, folder: Path) -> None:
         if measures and measures.answers
     ]
     if served:
+        methods = {method.label: method for method in run.methods}
         lines = (
-            (row.case, row.method, row.checkpoint, row.seed, *cells)
+            (row.case, row.method, _checkpoint(methods[row.method], row), row.seed, *cells)
             for row, found in served
             for cells in zip(*request_columns(found).values(), strict=True)
         )
@@ -54,7 +55,7 @@ def _record(run: Run, case: Case, method: Method, row: Row, bound: float | None)
         "samples": row.samples,
         "seconds": row.seconds,
         "status": row.status,
-        "checkpoint": method.solvers[row.checkpoint] if len(method.solvers) > 1 else None,
+        "checkpoint": _checkpoint(method, row),
         "objective": run.objective,
         "value": row.value,
         "makespan_seconds": seconds,
@@ -76,6 +77,10 @@ def _record(run: Run, case: Case, method: Method, row: Row, bound: float | None)
         "error": row.error,
         "format_version": FORMAT_VERSION,
     }
+
+
+def _checkpoint(method: Method, row: Row) -> str | None:
+    return method.solvers[row.checkpoint] if len(method.solvers) > 1 else None
 
 
 def _measured(case: Case, row: Row, measures: Measures | None) -> dict[str, Any]:

@@ -11,7 +11,9 @@ import safetensors.numpy
 
 from m3e_bench.records import Case, Method, Run
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
+from m3e_bench.runner.task import Outcome, holds_up
 from m3e_env import InputError, Instance
+from m3e_env.base.errors import notify
 from m3e_env.files.documents import Format, only_additions
 from m3e_env.files.storage import PathLike, read_bytes, write_atomic
 
@@ -19,6 +21,7 @@ RUN_NAME, _INSTANCES_NAME = "run.json", "instances.safetensors"
 _FORMAT = Format("m3e-run", (only_additions,))
 _INSTANCES = {"instance": "", "under_traffic": "-traffic"}  # a case's, and what follows its index in the file
 _SETTINGS = ("seeds", "samples", "seconds", "objective", "versions", "hardware", "training", "notes")
+_UNCONFIRMED = "the simulator does not give its mapping the stored score; run the comparison again"
 
 
 def searches_of(
@@ -73,15 +76,26 @@ def load_run(folder: PathLike) -> Run:
         cases = [_case(fields, tables, index) for index, fields in enumerate(stored["cases"])]
         methods = [Method(**fields) for fields in stored["methods"]]
         searches = zip(searches_of(cases, methods, stored["seeds"]), stored["rows"], strict=True)
+        objective = stored["objective"]
         rows = [
-            row_of(case.name, method.label, checkpoint, seed, outcomes[key])
+            row_of(case.name, method.label, checkpoint, seed, _confirmed(outcomes[key], case, objective))
             for (case, method, checkpoint, seed), key in searches
         ]
         settings = {name: stored[name] for name in _SETTINGS}
         settings |= {"seeds": tuple(stored["seeds"]), "notes": tuple(stored["notes"])}
     except (KeyError, TypeError, ValueError, RecursionError, safetensors.SafetensorError) as error:
         raise InputError(f"{folder}: its files are damaged or do not match ({error!r:.200})") from error
+    if unsound := sum(row.error == _UNCONFIRMED for row in rows):
+        notify(f"{folder}: the simulator does not confirm {unsound:,} of its results, which count as failed")
     return Run(cases, methods, rows, **settings)
+
+
+def _confirmed(outcome: Outcome, case: Case, objective: str) -> Outcome:
+    """A stored result counts only once its mapping has been scored again."""
+    if outcome["status"] != "ok" or holds_up(outcome, case.instance, objective):
+        return outcome
+    kept = {name: outcome[name] for name in ("seconds", "reads_tables", "online")}
+    return {"status": "failed", "error": _UNCONFIRMED, **kept}
 
 
 def _fingerprints(case: Case) -> dict[str, str]:

@@ -91,9 +91,12 @@ def test_stored_results_are_scored_again_and_the_false_ones_run_again(finished, 
     lines[2]["queues"][0].append(0)
     lines[3]["not_before"] = [1e6] * 12
     (folder / "searches.jsonl").write_text("".join(json.dumps(line) + "\n" for line in (header, *lines)))
+    loaded = load_run(folder).rows
+    assert {(row.status, row.value) for row in loaded[:4]} == {("failed", None)}
+    assert loaded[4:] == finished[0].rows[4:] and "4 of its results, which count as failed" in caplog.text
     run = run_benchmark(small_cases(), METHODS, folder, workers=1, **SETTINGS)
     assert untimed(run) == untimed(finished[0]) and run.rows[4:] == finished[0].rows[4:]
-    assert "does not confirm 4 of its results" in caplog.text
+    assert "does not confirm 4 of its results, which run again" in caplog.text
 
 
 def test_holds_are_stored_and_a_solver_that_leaves_the_folder_harms_no_other(tmp_path, monkeypatch):
