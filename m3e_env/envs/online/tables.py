@@ -14,7 +14,7 @@ from m3e_env.envs.online.drawn import Drawn
 from m3e_env.envs.online.ready import NONE
 from m3e_env.problem.graph import Graph
 from m3e_env.problem.instance import Instance
-from m3e_env.problem.objectives import EDP, ON_TIME, objective_named, objective_value
+from m3e_env.problem.objectives import MISSES, ON_TIME, objective_named, objective_value
 
 
 class Pair(Record):
@@ -176,7 +176,7 @@ def _write(
         its.work += rows[job].best
         its.transfer += rows[job].least_transfer
         its.jobs += 1
-    if setup.objective <= EDP:
+    if setup.objective < MISSES:  # it follows from the makespan and the energy
         span = max(span, work / setup.cores, transfer)
         scale = objective_value(setup.objective, span, least_energy, setup.static_power, setup.cycle_seconds)
         setup.scale = scale if scale > 0.0 else 1.0  # every energy may be zero
