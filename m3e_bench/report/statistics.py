@@ -52,6 +52,9 @@ def ranking(run: Run) -> list[Standing]:
     """The methods of `run`, best first, on the instances that all share.
 
     The interquartile mean of their gaps decides or, for `misses` and `antt`, the mean of the objective.
+
+    Each line has a `method` and its `rank`, which is None for a clairvoyant reference. `iqm` and `mean` are
+    gaps as shares, each with its `value` and an interval from `low` to `high`.
     """
     grid = Grid(run)
     return standings(grid, grid.baseline)

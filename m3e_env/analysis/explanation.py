@@ -39,12 +39,7 @@ class Explanation:
 
 
 def explain(schedule: Schedule) -> Explanation:
-    """Where the time of `schedule` went.
-
-    The limit is `bandwidth` if moving the bytes takes longer than the busiest core's work with no stall.
-    Otherwise it is `one job` if the longest job is nine tenths as long as that work, and else `compute`.
-    With edges or arrivals, it is `one path` if some request, even alone, would end later than all of those.
-    """
+    """Where the time of `schedule` went, and what limits it. docs/schedules.md defines the limits."""
     instance, makespan = schedule.instance, schedule.makespan
     latency = as_placed(schedule, instance.latency)
     work = np.bincount(schedule.core, latency, instance.num_cores) / makespan

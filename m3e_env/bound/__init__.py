@@ -24,7 +24,10 @@ def lower_bound(instance: Instance, objective: str = "makespan") -> float:
 
 
 def bound_of(instance: Instance, objective: str = "makespan") -> Bound:
-    """The `lower_bound` of `instance` for `objective`, and how it was found."""
+    """The `lower_bound` of `instance` for `objective`, and how it was found.
+
+    The result has the bound's `value`, and its `method`: "linear program" or "closed form".
+    """
     if not isinstance(instance, Instance):
         raise InputError(f"a bound needs an Instance, not {type(instance).__name__}; see Instance.build")
     if not objective_named(objective).bounded:

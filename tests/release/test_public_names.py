@@ -22,7 +22,15 @@ from m3e_env.workloads import MODELS, TASKS
 PUBLIC = Path(__file__).with_name("public.txt")
 MODULES = {  # and their public names, where those are not their `__all__`
     "m3e_env": None,
-    "m3e_env.analysis": ["explain", "write_jobs_csv"],
+    "m3e_env.analysis": [
+        "explain",
+        "Explanation",
+        "answers",
+        "Answers",
+        "TenantAnswers",
+        "write_jobs_csv",
+        "write_requests_csv",
+    ],
     "m3e_env.bound": ["bound_of"],
     "m3e_env.costs": ["Cost"],
     "m3e_env.costs.measured": ["read_costs", "write_costs"],

@@ -24,7 +24,7 @@ class M3EEnv(_Groups, EpisodeEnv):
     """`M3E-v0`: one step appends one pending job to one core's queue, and one episode maps one group.
 
     `platform`, `bandwidth`, `cost_model` and `group_size` each take one value, or a list of which each reset
-    draws one. docs/environment.md describes the actions, observations and rewards.
+    draws one. docs/group-environment.md describes the actions, observations and rewards.
 
     Args:
         config: The other arguments in one dict, as RLlib passes them.

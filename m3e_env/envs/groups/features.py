@@ -1,6 +1,6 @@
 """The observation: the same scale-free features for each (slot, core) pair.
 
-docs/environment.md defines each one. They are part of `M3E-v0`: a change needs a new id, and a new
+docs/group-environment.md defines each one. They are part of `M3E-v0`: a change needs a new id, and a new
 `OBSERVATION_VERSION` so that stored policies refuse it.
 """
 

@@ -1,4 +1,4 @@
-"""The raw observation of `M3E-v0`. docs/environment.md defines it, and a change needs a new id."""
+"""The raw observation of `M3E-v0`. docs/group-environment.md defines it, and a change needs a new id."""
 
 from typing import Any, NamedTuple
 
