@@ -33,7 +33,7 @@ def absorb(run: Run, candidates: Candidates) -> None:
     fingerprints = {case.name: case.instance.fingerprint for case in run.cases}
     for row in run.rows:
         if row.status == "ok":
-            candidates[fingerprints[row.case]].append(Mapping(row.queues))
+            candidates[fingerprints[row.case]].append(row.mapping)
 
 
 def heuristic_mappings(instance: Instance) -> dict[str, Mapping]:
@@ -45,7 +45,7 @@ def heuristic_mappings(instance: Instance) -> dict[str, Mapping]:
 
 
 def best_entry(recipe: Recipe, instance: Instance, mappings: list[Mapping]) -> Entry:
-    """The first of the best of `mappings` and the heuristics'. Only queues are stored, with no holds."""
+    """The first of the best of `mappings` and the heuristics'."""
     mappings = [*mappings, *heuristic_mappings(instance).values()]
     schedule = min((simulate(instance, mapping) for mapping in mappings), key=lambda each: each.makespan)
     return Entry(recipe, instance.fingerprint, *bound_of(instance), schedule.makespan, schedule.mapping)

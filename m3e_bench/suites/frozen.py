@@ -84,7 +84,10 @@ def read_entries(path: Path) -> list[Entry]:
     for stored in _FORMAT.read(path, ["instances"])["instances"]:
         stored["recipe"] = recipe_class(**stored["recipe"])
         if "mapping" in stored:
-            stored["mapping"] = Mapping([map(int, queue.split()) for queue in stored["mapping"].split("|")])
+            queues = [list(map(int, queue.split())) for queue in stored["mapping"].split("|")]
+            holds = stored.pop("holds", {})
+            not_before = [holds.get(str(job), 0.0) for job in range(sum(map(len, queues)))]
+            stored["mapping"] = Mapping(queues, not_before)
         entries.append(Entry(**stored))
     return entries
 
@@ -97,6 +100,8 @@ def write_entries(path: Path, entries: list[Entry]) -> None:
         if entry.mapping is not None:
             queues = "|".join(" ".join(map(str, queue)) for queue in entry.mapping.queues)
             stored = entry._asdict() | stored | {"mapping": queues}
+            if entry.mapping.not_before:
+                stored["holds"] = {job: time for job, time in enumerate(entry.mapping.not_before) if time}
         lines.append(json.dumps(stored))
     body = ",\n".join(lines)
     header = f'"format": "{_FORMAT.kind}", "version": {_FORMAT.version}'
