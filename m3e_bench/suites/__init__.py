@@ -1,4 +1,4 @@
-"""The frozen suites `quick`, `paper` and `hard`, their training distributions, and users' own suites."""
+"""The frozen suites, their training distributions, and users' own suites."""
 
 from m3e_bench.suites.suite import Suite, load_suite
 from m3e_bench.suites.training import train_generator

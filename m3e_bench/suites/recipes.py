@@ -160,6 +160,7 @@ DEFINITIONS = {
         },
         _SCHEDULERS,
         seeds=1,
+        samples=1000,
         objective="misses",
     ),
 }

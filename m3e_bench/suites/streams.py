@@ -28,7 +28,7 @@ CHIPS = {
     )
 }
 ARRIVALS = {"frames": "periodic", "serving": "poisson", "bursts": "bursty"}
-# The share of the chip's throughput that is asked for, on each of `CHIPS`. Chosen on validation.
+# The share of the chip's throughput that is asked for, on each of `CHIPS`. Chosen by `edf`'s misses alone.
 LOADS = {"frames": (0.75, 0.9, 1.0), "serving": (0.6, 0.8, 0.6), "bursts": (0.25, 0.3, 0.3)}
 _MODELS = (
     *("resnet50", "vgg16", "mobilenet_v2", "googlenet", "shufflenet", "squeezenet", "mnasnet"),

@@ -1,0 +1,160 @@
+"""The online schedulers side by side. It prints the tables of docs/realtime.md.
+
+python benchmarks/realtime.py test held-out proportional    # the realtime suite; also `validation`
+python benchmarks/realtime.py xrbench trace                 # what no scheduler was fitted on
+python benchmarks/realtime.py speed                         # ratios within one run, on one core
+"""
+
+import argparse
+import dataclasses
+import itertools
+import sys
+from pathlib import Path
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
+
+from agents import make_solver
+from agents.online.rules import RULES
+from agents.online.scheduler import started
+from benchmarks.speed import microseconds
+from m3e_bench.evaluation.methods import parse_method
+from m3e_bench.report.bootstrap import mean_estimate
+from m3e_bench.suites import load_suite
+from m3e_bench.suites.streams import CHIPS
+from m3e_env import Scenario, Tenant, read_scenario, simulate
+from m3e_env.analysis import answers
+from tests.reference import plain_tables, request_loop
+
+DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+NAMED = [*RULES, *(f"{rule}:hopeless_last=true" for rule in RULES)]
+POLICY, TUNED = "online-policy", "tuned-rule"
+SOME = 0.1  # outside the suite, the load grows until `edf` misses this share
+
+
+def figures(name, instance):
+    """The share missed, the ANTT, and the share that the worst tenant misses."""
+    method = parse_method(name)
+    solver = make_solver(method.solvers[0], **method.options)
+    result = solver.solve(instance, method.samples, objective="misses", progress=False)
+    found = answers(simulate(instance, result.mapping))
+    return found.misses, found.antt, max(tenant.missed for tenant in found.tenants)
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def heading(*cells):
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def suite_table(split, names, sharing="fair"):
+    instances = [
+        dataclasses.replace(case.instance, sharing=sharing) for case in load_suite("realtime", split).cases
+    ]
+    found = {name: np.array([figures(name, each) for each in instances]) for name in names}
+    heading("scheduler", "missed", "points above the policy (95% interval)", "ANTT", "worst tenant")
+    for name in sorted(names, key=lambda name: found[name][:, 0].mean()):
+        missed, antt, worst = found[name].mean(axis=0)
+        above = mean_estimate(100 * (found[name] - found[POLICY])[:, :1, None])
+        paired = "" if name == POLICY else f"{above.value:.2f} ({above.low:.2f} to {above.high:.2f})"
+        row(f"`{name}`", f"{missed:.2%}", paired, f"{antt:.2f}", f"{worst:.1%}")
+
+
+def outside_table(settings):
+    """Each setting is a label, and its instances at ever higher loads, each with a label of its own."""
+    heading("setting", "load", "`edf`", "best named rule", f"`{TUNED}`", f"`{POLICY}`")
+    rows = []
+    for label, loads in settings:
+        load, instance = next(each for each in loads if figures("edf", each[1])[0] >= SOME)
+        rows.append({name: figures(name, instance)[0] for name in (*NAMED, TUNED, POLICY)})
+        shown_row(label, load, rows[-1])
+    shown_row("mean", "", {name: np.mean([each[name] for each in rows]) for name in rows[0]})
+
+
+def shown_row(label, load, missed):
+    best = min(NAMED, key=missed.get)
+    short = best.replace(":hopeless_last=true", "*")
+    shares = (f"{missed[name]:.1%}" for name in (TUNED, POLICY))
+    row(label, load, f"{missed['edf']:.1%}", f"{missed[best]:.1%} `{short}`", *shares)
+
+
+def xrbench():
+    def slower_and_slower(scenario, chip):
+        for speed in (2 ** (-step / 4) for step in itertools.count(-12)):
+            slowed = dataclasses.replace(chip, clock_ghz=speed, bandwidth=speed * chip.bandwidth)
+            yield f"{speed:.2f} GHz", scenario.instance(slowed)
+
+    for path, chip in itertools.product(sorted((DATA / "xrbench").glob("*.m")), CHIPS.values()):
+        yield f"{path.stem}, {chip.name}", slower_and_slower(read_scenario(path), chip)
+
+
+def trace():
+    def faster_and_faster(models, chip):
+        for speedup in (2**step for step in itertools.count()):
+            tenants = [
+                Tenant(model, model, trace=times[turn :: len(models)], speedup=speedup, deadline="3x")
+                for turn, model in enumerate(models)
+            ]
+            yield f"{speedup}× as fast", Scenario(tenants).instance(chip)
+
+    times = Tenant("all", "resnet50", trace=DATA / "traces" / "AzureLLMInferenceTrace_code.csv").trace
+    for models, chip in itertools.product(
+        (["resnet50"], ["resnet50", "mobilenet_v2", "bert"]), CHIPS.values()
+    ):
+        yield f"{' + '.join(models)}, {chip.name}", faster_and_faster(models, chip)
+
+
+def speed():
+    """Whole episodes, from laying the instance out to the mapping, beside Python scoring that mapping."""
+    instances = [case.instance for case in load_suite("realtime", "validation").cases[:18]]
+    jobs, rng = sum(instance.num_jobs for instance in instances), np.random.default_rng(0)
+    heading("scheduler", "µs a job", "of the Python loop's time", "µs a decision")
+    for name in (POLICY, TUNED, "edf", "rolling-magma"):
+        solver = make_solver(name)
+        results = [solver.solve(instance, objective="misses") for instance in instances]
+        plain = [(plain_tables(r.instance), r.mapping.queues, r.mapping.not_before) for r in results]
+
+        def episodes(solver=solver):
+            for instance in instances:
+                episode, play = (
+                    started(instance, solver.window, "misses"),
+                    solver.player(instance, "misses", rng),
+                )
+                while not episode.finished[0]:
+                    play(episode, 2**62)
+                len(episode.mapping(0).queues)
+
+        ours = microseconds(episodes, jobs, repeats=1 if name == "rolling-magma" else 5)
+        python = microseconds(lambda plain=plain: [request_loop(*each) for each in plain], jobs, repeats=3)
+        decision = np.mean([result.details["decision_seconds"] for result in results])
+        row(f"`{name}`", f"{ours:.2f}", f"{ours / python:.2f}", f"{1e6 * decision:.2f}")
+
+
+def main():
+    online = [*NAMED, "rolling-magma", TUNED, POLICY]
+    tables = {
+        "validation": lambda: suite_table("validation", online),
+        "test": lambda: suite_table("test", online + ["magma-plus:samples=1000"] * flags.clairvoyant),
+        "held-out": lambda: suite_table("held-out", online),
+        "proportional": lambda: suite_table("test", online, "proportional"),
+        "xrbench": lambda: outside_table(xrbench()),
+        "trace": lambda: outside_table(trace()),
+        "speed": speed,
+    }
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("tables", nargs="+", choices=list(tables))
+    parser.add_argument("--clairvoyant", action="store_true", help="add magma-plus to `test`")
+    flags = parser.parse_args()
+    for name in flags.tables:
+        print(f"\n{name}\n")
+        tables[name]()
+
+
+if __name__ == "__main__":
+    main()
