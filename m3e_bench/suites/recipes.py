@@ -155,7 +155,7 @@ DEFINITIONS = {
     "realtime": Definition(
         {
             "validation": _seeded(6_100_000, stream_settings(3)),
-            "test": _seeded(6_200_000, stream_settings(3)),
+            "test": _seeded(6_200_000, stream_settings(6)),
             HELD_OUT: _seeded(6_300_000, stream_settings(2, unseen=True)),
         },
         _SCHEDULERS,

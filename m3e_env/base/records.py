@@ -5,6 +5,8 @@ from typing import Annotated, ClassVar
 
 import numpy as np
 
+from m3e_env.base.compiled import inner
+
 Int32 = Annotated[int, "32 bits"]  # for fields of which there are very many
 
 _STORED_AS: dict[object, str] = {float: "f8", int: "i8", Int32: "i4", bool: "?"}
@@ -23,3 +25,9 @@ class Record:
     def __init_subclass__(cls) -> None:
         fields = inspect.get_annotations(cls, eval_str=True)
         cls.dtype = np.dtype([(name, _STORED_AS[kind]) for name, kind in fields.items()], align=True)
+
+
+@inner
+def widened(number: int) -> int:
+    """An `Int32` or a constant as 64 bits, so that the kernel that takes it is compiled once."""
+    return int(np.int64(number))

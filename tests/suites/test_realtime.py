@@ -23,7 +23,7 @@ def mean_missed(name, **options):
     return np.mean([solver.solve(case.instance, objective="misses").value for case in cases])
 
 
-@pytest.mark.parametrize(("split", "repeats"), [("validation", 3), ("test", 3), ("held-out", 2)])
+@pytest.mark.parametrize(("split", "repeats"), [("validation", 3), ("test", 6), ("held-out", 2)])
 def test_each_split_covers_every_setting_and_only_held_out_has_unseen_models(split, repeats):
     suite = loaded("realtime", split)
     settings = {

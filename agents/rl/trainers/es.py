@@ -5,6 +5,7 @@ It needs no gradient, discount or shaping, and the compiled episode makes it che
 
 import functools
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import torch
@@ -54,12 +55,14 @@ class ESTrainer(Trainer):
         config = self._config
         centre = parameters_to_vector(self.module.parameters()).detach().numpy()
         noise = np.array([self._noise(rng) for _ in range(config.envs // config.group_rollouts)])
-        trials = []
-        for rows in noise:
-            instance = self._draw(rng)
-            instance = varied(instance, rng) if rng.random() < config.variation else instance
-            vectors = (centre + sign * config.sigma * row for row in rows for sign in (1, -1))
-            trials.append(self._try(map(self._weights_of, vectors), instance))
+        with ThreadPoolExecutor(config.threads) as pool:  # the kernel releases the GIL
+            pending = []
+            for rows in noise:
+                instance = self._draw(rng)
+                instance = varied(instance, rng) if rng.random() < config.variation else instance
+                vectors = [centre + sign * config.sigma * row for row in rows for sign in (1, -1)]
+                pending.append(pool.submit(self._try, map(self._weights_of, vectors), instance))
+        trials = [each.result() for each in pending]
         costs = [trial.costs for trial in trials]
         slopes = self._weights_of(uphill(noise.reshape(-1, len(centre)), costs))
         for name, parameter in self.module.named_parameters():

@@ -3,6 +3,7 @@
 import numpy as np
 
 from m3e_env.base.compiled import inner
+from m3e_env.base.records import widened
 from m3e_env.envs.online.offer import fill_offer, make_ready, withdraw
 from m3e_env.envs.online.ready import NONE, words_for
 from m3e_env.envs.online.state import BLOCKED, DONE, RUNS, Core, Job, Progress, View
@@ -39,7 +40,7 @@ def begin(view: View) -> None:
     for lane in range(1 + setup.cores * setup.restricted):
         for word in range(words_for(2 * setup.jobs)):
             view.ready[lane, word] = 0
-    _next_choice(view, np.bool_(True))
+    _next_choice(view, episode.started == 0)
 
 
 @inner
@@ -114,11 +115,11 @@ def _event_to_come(view: View) -> bool:
     if view.episode.idle < view.episode.cores:
         return True
     for place in range(view.episode.arrived, view.episode.requests):
-        job = np.int64(view.terms[view.terms[place].by_arrival].first_entry)
+        job = widened(view.terms[view.terms[place].by_arrival].first_entry)
         while job != NONE:
             if view.jobs[job].blockers == 1:
                 return True
-            job = np.int64(view.rows[job].next_entry)
+            job = widened(view.rows[job].next_entry)
     return False
 
 
@@ -176,7 +177,7 @@ def _end(view: View, core_index: int) -> None:
     job.status, job.end = DONE, episode.now
     episode.done += 1
     for successor in view.successors[row.first_edge : row.stop_edge]:
-        _unblock(view, np.int64(successor))
+        _unblock(view, widened(successor))
     request: Progress = view.requests[row.request]
     terms: Terms = view.terms[row.request]
     request.jobs_left -= 1
@@ -213,10 +214,10 @@ def _take_arrivals(view: View) -> bool:
         episode.arrived += 1
         episode.unfinished += 1
         episode.antt_rate += terms.antt_share
-        job = np.int64(terms.first_entry)
+        job = widened(terms.first_entry)
         while job != NONE:
             noticed |= _unblock(view, job)
-            job = np.int64(view.rows[job].next_entry)
+            job = widened(view.rows[job].next_entry)
     return noticed
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from m3e_env.base.compiled import inner
+from m3e_env.base.records import widened
 from m3e_env.envs.online.ready import NONE, insert, least_from, remove
 from m3e_env.envs.online.state import READY, Job, Progress, View
 from m3e_env.envs.online.tables import Row, Terms
@@ -63,7 +64,7 @@ def _enter(view: View, job: int, place: int) -> None:
 def withdraw(view: View, job: int) -> None:
     """Take a job out of the ready ones."""
     for lane in range(1 + view.episode.cores * view.setup.restricted):
-        remove(view.ready[lane], 2 * view.episode.jobs, np.int64(view.jobs[job].place))
+        remove(view.ready[lane], 2 * view.episode.jobs, widened(view.jobs[job].place))
 
 
 @inner
@@ -72,10 +73,10 @@ def fill_offer(view: View) -> None:
     episode = view.episode
     jobs = episode.jobs
     while True:
-        place = least_from(view.ready[0], 2 * jobs, np.int64(0))
+        place = least_from(view.ready[0], 2 * jobs, widened(0))
         if place == NONE or place >= jobs:
             break
-        job = np.int64(view.rows[place].job_here)
+        job = widened(view.rows[place].job_here)
         if view.rows[job].latest_start >= episode.now:
             break
         if not view.requests[view.rows[job].request].hopeless:
@@ -83,7 +84,7 @@ def fill_offer(view: View) -> None:
         withdraw(view, job)
         _enter(view, job, jobs + place)
 
-    offered, place = 0, np.int64(NONE)
+    offered, place = 0, widened(NONE)
     while episode.idle and offered < len(view.offer):
         if view.setup.restricted:
             first, place = place + 1, NONE
@@ -94,7 +95,7 @@ def fill_offer(view: View) -> None:
             place = least_from(view.ready[0], 2 * jobs, place + 1)
         if place == NONE:
             break
-        job = np.int64(view.rows[place if place < jobs else place - jobs].job_here)
+        job = widened(view.rows[place if place < jobs else place - jobs].job_here)
         if place < jobs and view.requests[view.rows[job].request].hopeless:  # through another of its jobs
             withdraw(view, job)
             _enter(view, job, jobs + place)

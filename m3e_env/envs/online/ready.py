@@ -4,7 +4,7 @@ A job's place in the order of the offer never changes, so the ready jobs are a s
 of bits in three levels, where a bit says whether a word of the level below holds any. A `lane` is one set.
 """
 
-import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from m3e_env.base.arrays import Ints
 from m3e_env.base.compiled import inner, kernel
@@ -63,14 +63,8 @@ def least_from(lane: Ints, places: int, place: int) -> int:
                 if top > places >> 18:
                     return NONE
                 bits = lane[_top_start(places) + top]
-            middle = (top << 6) + _lowest_bit(bits)
+            middle = (top << 6) + trailing_zeros(bits)
             bits = lane[_middle_start(places) + middle]
-        word = (middle << 6) + _lowest_bit(bits)
+        word = (middle << 6) + trailing_zeros(bits)
         bits = lane[word]
-    return (word << 6) + _lowest_bit(bits)
-
-
-@inner
-def _lowest_bit(bits: int) -> int:
-    """A power of two's exponent is in its float's bits."""
-    return int((np.float64(bits & -bits).view(np.int64) >> 52) & 0x7FF) - 1023
+    return (word << 6) + trailing_zeros(bits)
