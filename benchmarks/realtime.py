@@ -42,6 +42,20 @@ def figures(name, instance):
     return found.misses, found.antt, max(tenant.missed for tenant in found.tenants)
 
 
+def played(solver, instance):
+    """A finished episode. Its value needs no mapping, which takes longer to make for a whole trace."""
+    episode = started(instance, solver.window, "misses")
+    play = solver.player(instance, "misses", np.random.default_rng(0))
+    while not episode.finished[0]:
+        play(episode, 2**62)
+    return episode
+
+
+def share_missed(name, instance):
+    method = parse_method(name)
+    return played(make_solver(method.solvers[0], **method.options), instance).values[0]
+
+
 def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
@@ -69,8 +83,8 @@ def outside_table(settings):
     heading("setting", "load", "`edf`", "best named rule", f"`{TUNED}`", f"`{POLICY}`")
     rows = []
     for label, loads in settings:
-        load, instance = next(each for each in loads if figures("edf", each[1])[0] >= SOME)
-        rows.append({name: figures(name, instance)[0] for name in (*NAMED, TUNED, POLICY)})
+        load, instance = next(each for each in loads if share_missed("edf", each[1]) >= SOME)
+        rows.append({name: share_missed(name, instance) for name in (*NAMED, TUNED, POLICY)})
         shown_row(label, load, rows[-1])
     shown_row("mean", "", {name: np.mean([each[name] for each in rows]) for name in rows[0]})
 
@@ -94,7 +108,7 @@ def xrbench():
 
 def trace():
     def faster_and_faster(models, chip):
-        for speedup in (2**step for step in itertools.count()):
+        for speedup in (4**step for step in itertools.count()):
             tenants = [
                 Tenant(model, model, trace=times[turn :: len(models)], speedup=speedup, deadline="3x")
                 for turn, model in enumerate(models)
@@ -111,7 +125,7 @@ def trace():
 def speed():
     """Whole episodes, from laying the instance out to the mapping, beside Python scoring that mapping."""
     instances = [case.instance for case in load_suite("realtime", "validation").cases[:18]]
-    jobs, rng = sum(instance.num_jobs for instance in instances), np.random.default_rng(0)
+    jobs = sum(instance.num_jobs for instance in instances)
     heading("scheduler", "µs a job", "of the Python loop's time", "µs a decision")
     for name in (POLICY, TUNED, "edf", "rolling-magma"):
         solver = make_solver(name)
@@ -119,14 +133,7 @@ def speed():
         plain = [(plain_tables(r.instance), r.mapping.queues, r.mapping.not_before) for r in results]
 
         def episodes(solver=solver):
-            for instance in instances:
-                episode, play = (
-                    started(instance, solver.window, "misses"),
-                    solver.player(instance, "misses", rng),
-                )
-                while not episode.finished[0]:
-                    play(episode, 2**62)
-                len(episode.mapping(0).queues)
+            return [played(solver, instance).mapping(0).queues for instance in instances]
 
         ours = microseconds(episodes, jobs, repeats=1 if name == "rolling-magma" else 5)
         python = microseconds(lambda plain=plain: [request_loop(*each) for each in plain], jobs, repeats=3)
@@ -135,12 +142,13 @@ def speed():
 
 
 def main():
-    online = [*NAMED, "rolling-magma", TUNED, POLICY]
+    quick = [*NAMED, TUNED, POLICY]
+    online = [*quick, "rolling-magma"]
     tables = {
         "validation": lambda: suite_table("validation", online),
         "test": lambda: suite_table("test", online + ["magma-plus:samples=1000"] * flags.clairvoyant),
-        "held-out": lambda: suite_table("held-out", online),
-        "proportional": lambda: suite_table("test", online, "proportional"),
+        "held-out": lambda: suite_table("held-out", quick),
+        "proportional": lambda: suite_table("test", quick, "proportional"),
         "xrbench": lambda: outside_table(xrbench()),
         "trace": lambda: outside_table(trace()),
         "speed": speed,

@@ -64,7 +64,7 @@ def test_a_run_learns_to_beat_edf_on_unseen_streams_and_resumes_to_the_same_weig
     whole, parts = (load_checkpoint(tmp_path / name / "latest.safetensors") for name in ("whole", "parts"))
     assert (whole.fingerprint, whole.training.algo) == (parts.fingerprint, "es")
 
-    scenario = read_scenario(SETTINGS["scenario"], SETTINGS["duration"])
+    scenario = read_scenario(SETTINGS["scenario"], duration=SETTINGS["duration"])
     instances = [scenario.instance("S2", bandwidth=16, seed=seed) for seed in range(20)]
     learned, edf = (
         np.mean([solver.solve(instance, objective="misses").value for instance in instances])
