@@ -17,6 +17,7 @@ class Shape:
     """All that a search which does not read the tables may know."""
 
     num_jobs, num_cores = INSTANCE.latency.shape
+    allowed = None  # where a job may run is no cost
 
 
 @pytest.mark.parametrize("name", ["magma", "std-ga", "de", "cma", "pso", "tbpsa"])
