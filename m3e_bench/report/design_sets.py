@@ -11,25 +11,19 @@ from m3e_bench.report.designs import Comparison, Design
 from m3e_bench.report.energy import mean_of, mean_split, time_of
 from m3e_bench.report.grid import Grid, Searches
 from m3e_bench.report.groups import label_of
-from m3e_bench.report.same_work import same_work
+from m3e_bench.report.same_work import DesignName, by_design, same_work
 from m3e_bench.report.tenants import all_on_time, mean_misses
 from m3e_bench.report.text import is_time
 from m3e_env import simulate
 from m3e_env.analysis import explain, pooled_tenants
 
-_Name = tuple[str, str, str]  # of a design: its platform, its bandwidth and its cost model
-
 
 def compare_designs(grid: Grid) -> list[Comparison]:
     """Each set of two or more designs that ran the very same work."""
-    sets: dict[tuple[str, frozenset[_Name]], dict[_Name, list[int]]] = {}
+    sets: dict[tuple[str, frozenset[DesignName]], dict[DesignName, list[int]]] = {}
     solved = np.flatnonzero(np.isfinite(grid.best_found)).tolist()
     for workload, indices in same_work(grid.cases, solved):
-        designs: dict[_Name, list[int]] = {}
-        for index in indices:
-            case = grid.cases[index]
-            name = label_of(case, "platform"), label_of(case, "bandwidth"), case.instance.cost_model
-            designs.setdefault(name, []).append(index)
+        designs = by_design(grid.cases, indices)
         # Different instances under one design's name cannot be told apart, so they are not compared.
         distinct = [{grid.cases[index].instance.fingerprint for index in at} for at in designs.values()]
         if len(designs) > 1 and max(map(len, distinct)) == 1:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from m3e_bench.gaps import proven_bounds
 from m3e_bench.measures import Measures, measurer
 from m3e_bench.records import Case, Method, Row, Run
-from m3e_bench.report.same_work import same_work
+from m3e_bench.report.same_work import by_design, same_work
 from m3e_env.analysis import Answers
 from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.errors import InputError
@@ -135,7 +135,9 @@ class Grid:
         """For each case, what a bootstrap resamples it with. The same requests on several designs are one."""
         draws = np.arange(len(self.cases))
         for _, indices in same_work(self.cases, range(len(self.cases))) if self.has_requests else ():
-            draws[indices] = indices[0]
+            designs = list(by_design(self.cases, indices).values())
+            for own in designs:  # what comes twice on one design was drawn twice
+                draws[own] = max(designs, key=len)[: len(own)]
         return draws
 
     @property

@@ -7,6 +7,8 @@ import numpy as np
 from m3e_bench.records import Case
 from m3e_bench.report.groups import label_of
 
+DesignName = tuple[str, str, str]  # its platform, its bandwidth and its cost model
+
 
 def same_work(cases: Sequence[Case], indices: Iterable[int]) -> list[tuple[str, list[int]]]:
     """A workload's name, and those of `indices` whose cases share jobs, times in seconds and noise."""
@@ -20,6 +22,15 @@ def same_work(cases: Sequence[Case], indices: Iterable[int]) -> list[tuple[str, 
             streams.append((drawn, members := []))
         members.append(index)
     return [(workload, at) for (workload, _), streams in by_jobs.items() for _, at in streams]
+
+
+def by_design(cases: Sequence[Case], indices: Iterable[int]) -> dict[DesignName, list[int]]:
+    designs: dict[DesignName, list[int]] = {}
+    for index in indices:
+        case = cases[index]
+        name = label_of(case, "platform"), label_of(case, "bandwidth"), case.instance.cost_model
+        designs.setdefault(name, []).append(index)
+    return designs
 
 
 def _close(values: np.ndarray, others: np.ndarray) -> bool:

@@ -76,7 +76,8 @@ def _records(grid: Grid, searches: Searches) -> list[Record]:
         )
     kept_up = len(list(itertools.takewhile(is_on_time, column(records, "misses"))))
     highest = records[kept_up - 1]["requests_per_second"] if kept_up else None
-    return [record | {"highest_rate_on_time": highest} for record in records]
+    found = {"highest_rate_on_time": highest, "on_time_at_every_rate": kept_up == len(records)}
+    return [record | found for record in records]
 
 
 def _figure(grid: Grid, records: Sequence[Record]) -> Figure:
@@ -89,6 +90,8 @@ def _figure(grid: Grid, records: Sequence[Record]) -> Figure:
         axes.plot(rates, misses, dashes, color=style.colour, marker=style.marker, ms=3, lw=1, clip_on=False)
         highest = lines[0]["highest_rate_on_time"]
         reach = f"up to {highest:,.0f}/s" if isinstance(highest, float) else "at no rate tried"
+        if lines[0]["on_time_at_every_rate"]:  # its limit lies beyond them
+            reach = "at every rate tried"
         styles[label] = style._replace(note=f"{style.note}\non time {reach}".lstrip())
     axes.axhline(100 * MOST_MISSED, color=INK, linewidth=0.7, linestyle=":")
     axes.set(xscale="log", xlabel="Requests a second", ylabel="Missed (%)")

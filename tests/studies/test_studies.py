@@ -10,12 +10,16 @@ import pytest
 
 from agents import make_solver
 from m3e_bench.cli import main
+from m3e_bench.records import Case
+from m3e_bench.report.grid import Grid
 from m3e_bench.runner import load_run
+from m3e_bench.studies import load
 from m3e_bench.studies.bench import FIRST_SEED
 from m3e_bench.studies.catalogue import STUDIES
 from m3e_bench.studies.magma_parts import SOURCE_SEEDS
-from m3e_env import Instance, lower_bound, read_scenario
+from m3e_env import Instance, Scenario, Tenant, lower_bound, read_scenario
 from m3e_env.workloads import TASKS
+from tests.report.runs import solved_run
 
 TINY = ["--instances", "1", "--seeds", "1", "--samples", "150", "--workers", "1"]
 LOAD = "dlrm:rate=3000:arrivals=poisson:deadline=8x:count=30"
@@ -81,6 +85,19 @@ def test_load_runs_the_same_requests_ever_faster_and_finds_the_last_rate_on_time
     assert one(rows, load=1)["misses"] == make_solver("lpt").solve(instance, objective="misses").value
     first_late = next(index for index, row in enumerate(rows) if row["misses"] > 0.01)
     assert first_late > 0 and rows[0]["highest_rate_on_time"] == rows[first_late - 1]["requests_per_second"]
+    assert not rows[0]["on_time_at_every_rate"]
+
+
+def test_load_does_not_take_the_last_rate_tried_for_a_limit():
+    easy = Scenario([Tenant("a", "ncf", rate=100)], 0.02)
+    labels = {"workload": "easy", "platform": "S2", "bandwidth": 16}
+    cases = [
+        Case(str(rate), easy.instance("S2"), labels=dict(labels, load=rate, rate=rate)) for rate in (1.0, 2.0)
+    ]
+    grid = Grid(solved_run(cases, {"edf": "edf"}))
+    rows = load._records(grid, grid.methods[0])
+    assert (rows[0]["highest_rate_on_time"], rows[0]["on_time_at_every_rate"]) == (2, True)
+    assert "at every rate tried" in load._figure(grid, rows).legends[0].get_texts()[0].get_text()
 
 
 def test_the_job_analysis_weighs_each_model_alike(done):
