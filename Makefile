@@ -5,7 +5,7 @@ INTEGRATIONS ?= .venv-integrations
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 SETTING := --workload mix --platform S2 --bandwidth 1
 
-.PHONY: demo test lint integrations
+.PHONY: demo test lint docs integrations
 
 # Train a small PPO agent, then compare it with MAGMA and the heuristics on groups that it never saw.
 demo: $(VENV)/.core
@@ -22,6 +22,10 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
+# The manual as a site, with the API reference: build/site/index.html.
+docs: $(VENV)/.docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
@@ -32,6 +36,10 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(BIN)/python
 $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[dev]"
 	touch $@ $(VENV)/.core
+
+$(VENV)/.docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --constraint constraints.txt --editable ".[docs]"
+	touch $@
 
 # RLlib pins an older gymnasium, so the other libraries' examples get an environment of their own.
 integrations: $(INTEGRATIONS)/.ready
