@@ -24,6 +24,7 @@ extra_css: [docs/site/style.css]
 
 markdown_extensions:
   - attr_list
+  - sane_lists
   - tables
   - pymdownx.highlight
   - pymdownx.superfences
@@ -49,6 +50,7 @@ plugins:
             show_bases: false
             show_root_full_path: false
             show_root_heading: true
+            show_signature_annotations: true
             show_source: false
 
 nav:
@@ -69,7 +71,7 @@ nav:
       - docs/online-environment.md
       - docs/using-environments.md
       - docs/training.md
-      - docs/own-agent.md
+      - Your own network, reward or instances: docs/own-agent.md
       - docs/integrations.md
   - Solvers:
       - docs/solvers.md

@@ -27,13 +27,14 @@ class Solver(abc.ABC):
 
     Attributes:
         name: What results call it. By default, the name of its class.
-        objectives: Those that it supports. Add `antt` and `misses` if it does.
+        objectives: Those that it supports: `makespan`, `energy` and `edp`, unless you list others.
         supported_features: Those of `edges`, `requests`, `allowed`, `forecast` and `sharing` that it takes.
-            `solve` refuses the others. A subclass with its own `search` must state them again.
+            By default it takes none, and `solve` refuses what it does not take. A subclass with its own
+            `search` must state them again.
         reads_tables: False promises a search that uses nothing but scores and the instance's shape.
         online: True promises one pass that never sees the future or the true costs. A subclass with its
             own `search` must promise that again.
-        default_samples: The budget when none is given.
+        default_samples: The budget when none is given: 10,000.
     """
 
     name = ""
