@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from m3e_env import InputError, Instance, M3EOnlineVectorEnv, M3EVectorEnv
 from m3e_env.base.errors import unknown_name
-from m3e_env.envs.episodes import BaseEpisodes
 from m3e_env.envs.groups import features as group_features
 from m3e_env.envs.groups.episodes import Episodes
 from m3e_env.envs.groups.layout import Layout
@@ -72,7 +71,7 @@ class View:
 
     @classmethod
     def of(cls, layout: BaseLayout) -> "View":
-        settings = {"order": None} | vars(layout)
+        settings: dict[str, Any] = {"order": None} | vars(layout)
         if isinstance(layout, OnlineLayout) and layout.raw:
             settings["max_edges"] = layout.raw_spaces()["edges"].shape[0]
         return cls("online" if isinstance(layout, OnlineLayout) else "groups", **settings)
@@ -88,10 +87,10 @@ class View:
             name: vars(self)[name] for name in names if name not in PADDINGS or vars(self)[name] is not None
         }
 
-    def layout(self) -> BaseLayout:
+    def layout(self) -> Any:
         return self.kind.layout(**{"max_jobs": 1, "max_cores": 1} | self.arguments())
 
-    def new_episodes(self, count: int, objective: str) -> BaseEpisodes:
+    def new_episodes(self, count: int, objective: str) -> Any:
         return self.kind.episodes(count, self.layout(), objective)
 
     def around(self, instances: Sequence[Instance], *, grow: bool = False) -> "View":

@@ -1,6 +1,8 @@
 """Training on scenarios, and policies of the online environment as solvers."""
 
 import json
+import shutil
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -154,6 +156,12 @@ def test_resuming_and_fine_tuning_and_an_edited_scenario(run, scenario, tmp_path
     edited.write_text(SCENARIO.replace("3x", "4x"))
     with pytest.raises(InputError, match="scenario, platform or generator has changed"):
         train(tmp_path / "tuned", resume=True, steps=256)
+
+
+def test_the_stored_online_run_plays_and_resumes(instance, tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "samples" / "training-v2", tmp_path / "run")
+    assert make_solver(run).solve(instance, objective="misses").online
+    assert train(run, resume=True, steps=64)["training"]["steps"] == 64
 
 
 def test_a_users_network_and_reward_train_on_a_scenario_built_in_python(tmp_path):

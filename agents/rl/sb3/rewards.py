@@ -75,7 +75,7 @@ class OwnReward(VecEnvWrapper):
     def step_wait(self) -> Any:
         observations, rewards, ended, infos = self.venv.step_wait()
         following = rows_of(observations, np.arange(self.num_envs))  # a copy
-        for row in np.flatnonzero(ended):
+        for row in np.flatnonzero(ended).tolist():
             _put(following, row, infos[row]["terminal_observation"])
 
         def outcome(row: int) -> tuple[Instance, Mapping]:

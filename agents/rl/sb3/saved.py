@@ -111,11 +111,12 @@ def _view_of(policy: Any, settings: dict[str, Any]) -> View:
             "(and order, max_jobs, or environment=online)"
         )
     known = ENVIRONMENTS.get(settings.setdefault("environment", "groups"))
-    defaults = {
+    defaults: dict[str, Any] = {
         "order": known and known.order,
         "observation": "raw" if isinstance(space, spaces.Dict) else "features",
     }
-    view = View(**defaults | settings | ({"window": None} if settings["window"] == "all" else {}))
+    settings = defaults | settings | ({"window": None} if settings["window"] == "all" else {})
+    view = View(**settings)
     slots = view.window or view.max_jobs or 1
     view = dataclasses.replace(
         view, max_cores=view.max_cores or max(1, (actions - view.kind.layout.other_actions) // slots)

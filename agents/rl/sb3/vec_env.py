@@ -109,7 +109,7 @@ class SB3VecEnv(VecEnv):
         if method_name == "actions_for":
             return [self._batch.actions_for(index, *arguments, **keywords) for index in chosen]
         if method_name == "get_wrapper_attr":
-            return self.get_attr(*arguments, indices=chosen)
+            return self.get_attr(arguments[0], chosen)
         if method_name in ("step", "snapshot", "restore"):
             raise InputError(f"{method_name} acts on the whole batch; call it on this VecEnv's `batched`")
         results = getattr(self.batched, method_name)(*arguments, **keywords)
