@@ -42,6 +42,7 @@ def main() -> None:
     edf = scores(make_solver("edf"), streams)
     print(line("edf", edf, edf))
     print(line("edf, hopeless last", scores(make_solver("edf", hopeless_last=True), streams), edf))
+    print(line("tuned-rule", scores(make_solver("tuned-rule"), streams), edf))
     for seed in map(int, arguments.seeds.split(",")):
         folder = arguments.out / f"untrained-{seed}"
         train(folder, seed=seed, steps=0, eval_instances=1, **problem)
