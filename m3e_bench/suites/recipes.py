@@ -77,6 +77,7 @@ class Definition(NamedTuple):
     seeds: int
     samples: int = 10_000
     objective: str = "makespan"  # only a suite of makespans stores bounds and best known mappings
+    trains_like: str = "test"  # the split whose settings the train generator draws from
 
     @property
     def recipe_class(self) -> type[Recipe]:
@@ -162,5 +163,6 @@ DEFINITIONS = {
         seeds=1,
         samples=1000,
         objective="misses",
+        trains_like="validation",
     ),
 }

@@ -43,7 +43,7 @@ class _TrainGenerator:
 def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -> InstanceGenerator:
     """Endless instances like those of a built-in `suite`, for an environment's `generator=`.
 
-    Each seed, from 2**32 up, draws one of the test split's settings and then its jobs. `group_size` is a
+    Each seed, from 2**32 up, draws one of the suite's settings and then its jobs. `group_size` is a
     number of jobs, or several to draw from, in place of the suite's own.
     """
     if not isinstance(suite, str) or suite not in DEFINITIONS:
@@ -54,4 +54,7 @@ def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -
     sizes = [] if group_size is None else [whole_number("group_size", n, high=_MAX_GROUP) for n in given]
     if group_size is not None and not sizes:
         raise InputError("group_size is an empty list; give at least one number of jobs")
-    return _TrainGenerator([each._replace(seed=0) for each in DEFINITIONS[suite].splits["test"]], sizes)
+    definition = DEFINITIONS[suite]
+    return _TrainGenerator(
+        [each._replace(seed=0) for each in definition.splits[definition.trains_like]], sizes
+    )

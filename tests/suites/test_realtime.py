@@ -60,6 +60,7 @@ def test_training_streams_fit_their_generator_and_hold_no_unseen_model():
     generator = train_generator("realtime")
     drawn = [generator(2**32 + seed) for seed in range(30)]
     assert len({instance.fingerprint for instance in drawn}) == 30
+    assert drawn[2].fingerprint == "828fd2ddec0294c219f99076a757be63"  # the shipped schedulers rest on these
     assert max(instance.num_jobs for instance in drawn) < generator.max_jobs
     assert max(instance.num_cores for instance in drawn) == generator.max_cores
     assert not set().union(*map(models, drawn)) & set(HELD_OUT_MODELS)
