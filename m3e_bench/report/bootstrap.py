@@ -81,7 +81,8 @@ def _trimmed_means(ascending: Floats, counts: Counts, *, trim: bool) -> Floats:
     if trim:
         running = np.cumsum(counts, axis=1, dtype=np.int32)
         cut = running[:, -1:] // 4
-        counts = np.diff(np.clip(running, cut, running[:, -1:] - cut), axis=1, prepend=cut)
+        kept: Counts = np.clip(running, cut, running[:, -1:] - cut).astype(np.int32, copy=False)
+        counts = np.diff(kept, axis=1, prepend=cut)
     finite = int(np.isfinite(ascending).sum())
     means = np.einsum("rv,v->r", counts[:, :finite], ascending[:finite]) / counts.sum(axis=1)
     return np.where(counts[:, finite:].any(axis=1), np.inf, means)
