@@ -51,17 +51,17 @@ def run_once(
     with tempfile.TemporaryDirectory(prefix="m3e-onnx-") as name:
         folder = Path(name)
         (folder / "probe.onnx").write_bytes(probe.SerializeToString())
-        (folder / "job.json").write_text(json.dumps(job, default=str))
         np.savez(folder / "example.npz", *(example[name] for name in given))
-        answer = _run_worker(folder)
+        # A speed, a length or a mask may not be zero. Older runtimes die of it, so each try has a process.
+        for filling in ("zeros", "ones") if made_up else ("zeros",):
+            (folder / "job.json").write_text(json.dumps({**job, "filling": filling}, default=str))
+            answer = _run_worker(folder)
+            if "error" not in answer:
+                break
     if "error" in answer:
         raise InputError(" ".join(answer["error"].split())[-400:])
-    return Run(
-        dict(zip(wanted, map(tuple, answer["shapes"]), strict=True)),
-        list(made_up),
-        answer["filling"],
-        answer["absent"],
-    )
+    shapes = dict(zip(wanted, map(tuple, answer["shapes"]), strict=True))
+    return Run(shapes, list(made_up), filling, answer["absent"])
 
 
 def _run_worker(folder: Path) -> dict:
@@ -73,7 +73,7 @@ def _run_worker(folder: Path) -> dict:
         raise InputError(f"it passed the limit of {MAX_RUN_SECONDS} s") from error
     if done.returncode:
         last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        raise InputError(f"it crashed with status {done.returncode} {last_words}".strip())
+        return {"error": f"it crashed with status {done.returncode} {last_words}"}
     return dict(json.loads((folder / "answer.json").read_text()))
 
 

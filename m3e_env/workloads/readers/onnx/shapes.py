@@ -127,6 +127,8 @@ class Shapes:
             schema = onnx.defs.get_schema(node.op_type, domain)
         if not self._last_resort and self._is_disputed(node):
             raise InputError("runtimes and ONNX's inference can disagree on its size")
+        if any(given.name == "strides" and min(given.ints, default=1) < 1 for given in node.attribute):
+            raise shape_inference.InferenceError("a stride is below 1")  # older ONNX divides by it, and dies
         types = {name: self.types[name] for name in inputs}
         values = {name: numpy_helper.from_array(self.values[name]) for name in inputs if name in self.values}
         imports = [helper.make_opsetid(*entry) for entry in versions.items()]

@@ -94,19 +94,9 @@ def run(folder: Path) -> dict[str, Any]:
     session = onnxruntime.InferenceSession(
         content, options, ["CPUExecutionProvider"], read_config_from_model=False
     )
-
-    def answer(filling: str) -> dict[str, Any]:
-        for name, shape in job["made_up"].items():
-            inputs[name] = getattr(np, filling)(shape, str if types[name].kind == "O" else types[name])
-        shapes = [shape.tolist() for shape in session.run(None, inputs)]
-        return {"shapes": shapes, "filling": filling, "absent": absent}
-
-    try:
-        return answer("zeros")
-    except Exception:  # a speed, a length or a mask may not be zero
-        if not job["made_up"]:
-            raise
-    return answer("ones")
+    for name, shape in job["made_up"].items():
+        inputs[name] = getattr(np, job["filling"])(shape, str if types[name].kind == "O" else types[name])
+    return {"shapes": [shape.tolist() for shape in session.run(None, inputs)], "absent": absent}
 
 
 def main(folder: Path, max_bytes: int) -> None:
