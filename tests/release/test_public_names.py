@@ -7,6 +7,7 @@ A parameter is pinned with its default, and with its place unless it is keyword-
 import dataclasses
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import gymnasium
@@ -14,11 +15,20 @@ import typer.main
 
 from agents import solver_names
 from m3e_bench.cli import app
+from m3e_bench.studies.catalogue import STUDIES
+from m3e_bench.suites.recipes import DEFINITIONS
 from m3e_env import M3EEnv, M3EOnlineEnv
+from m3e_env.costs.built_in import COST_MODELS
 from m3e_env.envs.groups.batch import EpisodeBatch
 from m3e_env.envs.online.batch import OnlineBatch
+from m3e_env.generation.built_in_scenarios import SCENARIOS
+from m3e_env.generation.tenant import ARRIVALS
+from m3e_env.problem.instance import SHARING_RULES
+from m3e_env.problem.objectives import OBJECTIVES
+from m3e_env.problem.platform import DATAFLOWS, PRESETS
 from m3e_env.workloads import MODELS, TASKS
 
+ROOT = Path(__file__).parents[2]
 PUBLIC = Path(__file__).with_name("public.txt")
 MODULES = {  # and their public names, where those are not their `__all__`
     "m3e_env": None,
@@ -35,8 +45,8 @@ MODULES = {  # and their public names, where those are not their `__all__`
     "m3e_env.costs": ["Cost"],
     "m3e_env.costs.measured": ["read_costs", "write_costs"],
     "m3e_env.platform": ["EnergyConstants"],
-    "m3e_env.workloads": ["load_model"],
-    "m3e_env.plots": ["gantt_figure", "save_figure", "write_trace"],
+    "m3e_env.workloads": ["Layer", "Workload", "load_model"],
+    "m3e_env.plots": None,
     "magma": None,
     "agents": None,
     "agents.rl.sb3": None,
@@ -47,6 +57,19 @@ MODULES = {  # and their public names, where those are not their `__all__`
     "m3e_bench.runner": ["load_run", "run_benchmark"],
     "m3e_bench.suites": None,
 }
+CHOICES = {  # the words that arguments, flags and files take
+    "arrivals": ARRIVALS,
+    "cost model": COST_MODELS,
+    "dataflow": DATAFLOWS,
+    "objective": OBJECTIVES,
+    "platform": PRESETS,
+    "scenario": SCENARIOS,
+    "sharing": SHARING_RULES,
+    "study": STUDIES,
+    "suite": [f"{name} {split}" for name, suite in DEFINITIONS.items() for split in suite.splits],
+    "workload": [*TASKS, *MODELS],
+}
+ENVIRONMENTS = {"M3E-v0": (M3EEnv, EpisodeBatch), "M3EOnline-v0": (M3EOnlineEnv, OnlineBatch)}
 
 
 def parameters(name, function):
@@ -81,14 +104,11 @@ def surface():
         for name in names or module.__all__:
             yield from members(f"{path}.{name}", getattr(module, name))
     yield from (f"environment {name}" for name in gymnasium.registry if name.startswith("M3E"))
-    yield from (f"M3E-v0({name}={value!r})" for name, value in EpisodeBatch.__init__.__kwdefaults__.items())
-    yield f"M3E-v0 features {' '.join(M3EEnv.feature_names)}"
-    yield from (
-        f"M3EOnline-v0({name}={value!r})" for name, value in OnlineBatch.__init__.__kwdefaults__.items()
-    )
-    yield f"M3EOnline-v0 features {' '.join(M3EOnlineEnv.feature_names)}"
+    for name, (environment, batch) in ENVIRONMENTS.items():
+        yield from (f"{name}({key}={value!r})" for key, value in batch.__init__.__kwdefaults__.items())
+        yield f"{name} features {' '.join(environment.feature_names)}"
     yield from (f"solver {name}" for name in solver_names())
-    yield from (f"workload {name}" for name in (*TASKS, *MODELS))
+    yield from (f"{kind} {name}" for kind, names in CHOICES.items() for name in names)
     for name, command in typer.main.get_command(app).commands.items():
         yield from (f"m3e {name} {flag}" for parameter in command.params for flag in parameter.opts)
 
@@ -97,6 +117,22 @@ def test_every_released_name_signature_and_flag_still_stands():
     released = set(PUBLIC.read_text().splitlines())
     assert "m3e_env.simulate_batch(objective='makespan')" in released
     assert sorted(released - set(surface())) == []
+
+
+def shown_to_users():
+    """What the manual and the examples import from M3E, and what the manual names by its full path."""
+    ours = r"(?:m3e_env|magma|agents|m3e_bench)"
+    for path in [ROOT / "README.md", *(ROOT / "docs").rglob("*.md"), *(ROOT / "examples").rglob("*.py")]:
+        text = path.read_text()
+        for module, names in re.findall(rf"from ({ours}[\w.]*) import (\([^)]*|[\w, ]+)", text):
+            yield from (f"{module}.{name}" for name in re.findall(r"(\w+)(?: as \w+)?", names))
+        yield from re.findall(rf"`({ours}(?:\.\w+)+)[`(]", text)
+
+
+def test_whatever_the_manual_and_the_examples_import_is_public():
+    shown = set(shown_to_users())
+    assert {"m3e_env.Scenario", "m3e_env.bound.bound_of", "agents.rl.sb3.SB3VecEnv"} <= shown
+    assert sorted(shown - set(surface()) - set(MODULES)) == [], "add these to MODULES, or do not show them"
 
 
 def test_every_flag_has_help_and_shows_a_default():
