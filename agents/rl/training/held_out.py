@@ -1,6 +1,7 @@
 """The instances that a run is judged on while it trains, with what other solvers reach on them."""
 
 import abc
+from collections.abc import Callable
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -102,7 +103,7 @@ class HeldOutStreams(HeldOut):
         return f"{scores['over_edf']:.4f} × edf" if "over_edf" in scores else f"ANTT {scores['antt']:.3f}"
 
 
-HELD_OUT = {"groups": HeldOutGroups, "online": HeldOutStreams}
+HELD_OUT: dict[str, Callable[..., HeldOut]] = {"groups": HeldOutGroups, "online": HeldOutStreams}
 
 
 def _values(outcomes: list[Outcome]) -> np.ndarray:
