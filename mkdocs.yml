@@ -71,7 +71,7 @@ nav:
       - docs/online-environment.md
       - docs/using-environments.md
       - docs/training.md
-      - Your own network, reward or instances: docs/own-agent.md
+      - docs/own-agent.md
       - docs/integrations.md
   - Solvers:
       - docs/solvers.md
