@@ -4,14 +4,20 @@ BIN := $(VENV)/bin
 INTEGRATIONS ?= .venv-integrations
 DEMO := runs/demo-$(shell date +%Y%m%d-%H%M%S)
 SETTING := --workload mix --platform S2 --bandwidth 1
+STREAM := --scenario serving --platform S2 --bandwidth 9
 
 .PHONY: demo test lint docs integrations
 
 # Train a small PPO agent, then compare it with MAGMA and the heuristics on groups that it never saw.
+# Then do the same for a stream of requests with deadlines, against the online schedulers.
 demo: $(VENV)/.core
 	$(BIN)/python train.py --algo ppo $(SETTING) --steps 1000000 --evaluations 10 --out $(DEMO)/ppo
 	$(BIN)/python evaluate.py $(SETTING) --instances 10 --solvers fcfs,lpt,random,magma,magma-plus \
 		--policy my-ppo=$(DEMO)/ppo,pretrained=policy --out $(DEMO)/compare
+	$(BIN)/python train.py --algo ppo $(STREAM) --steps 200000 --evaluations 2 --eval-instances 16 \
+		--out $(DEMO)/online-ppo
+	$(BIN)/python evaluate.py $(STREAM) --instances 10 --solvers edf,tuned-rule,online-policy \
+		--policy my-ppo=$(DEMO)/online-ppo --out $(DEMO)/stream
 
 test: $(VENV)/.dev
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4

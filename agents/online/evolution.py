@@ -79,8 +79,12 @@ def varied(instance: Instance, rng: np.random.Generator) -> Instance:
     sharing = "proportional" if rng.random() < 0.2 else instance.sharing
     chip = Instance.from_tables(
         bandwidth=instance.bytes_per_cycle * growth * memory,
-        **tables | {"edges": instance.edges, "requests": instance.requests, "sharing": sharing},
-        **{"static_power": instance.static_power, "clock_ghz": instance.clock_ghz},
+        **tables,
+        edges=instance.edges,
+        requests=instance.requests,
+        sharing=sharing,
+        static_power=instance.static_power,
+        clock_ghz=instance.clock_ghz,
     )
     slower = chip.graph.alone / instance.graph.alone
     gap = math.sqrt(slower.mean()) / (growth * pace)

@@ -57,7 +57,7 @@ def _best_pair(view: View, blocks: Floats32, features: Floats32) -> tuple[int, i
             if view.pairs[view.offer[slot], core].time < np.inf:
                 pair, score = features[(slot * len(view.idle) + core) * WIDTH :], np.float32(0.0)
                 for block in range(len(blocks)):
-                    score += _score_block(blocks[block], pair)
+                    score += _score_block(blocks[block], pair)  # type: ignore[call-arg]
                 if score > best:
                     best, best_slot, best_core = score, slot, core
     return best_slot, best_core

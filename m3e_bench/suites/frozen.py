@@ -101,7 +101,7 @@ def write_entries(path: Path, entries: list[Entry]) -> None:
             queues = "|".join(" ".join(map(str, queue)) for queue in entry.mapping.queues)
             stored = entry._asdict() | stored | {"mapping": queues}
             if entry.mapping.not_before:
-                stored["holds"] = {job: time for job, time in enumerate(entry.mapping.not_before) if time}
+                stored["holds"] = {str(j): time for j, time in enumerate(entry.mapping.not_before) if time}
         lines.append(json.dumps(stored))
     body = ",\n".join(lines)
     header = f'"format": "{_FORMAT.kind}", "version": {_FORMAT.version}'

@@ -16,6 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, event, serialize, sigutils
+from numba.cpython.unsafe import numbers
 
 from m3e_env.base.baked_in import digest_of
 from m3e_env.base.errors import notify
@@ -24,6 +25,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+trailing_zeros = cast(Callable[[Any], Any], numbers.trailing_zeros)  # of a word that is not 0, in a kernel
 
 _kernels: set[Callable[..., Any]] = set()
 
@@ -34,17 +37,8 @@ def kernel(function: Function) -> Function:
     A kernel cannot allocate or return an array. Without reference counting, array views cost nothing in
     inner loops and compilation is about twice as fast.
     """
-    return _compiled(function)
-
-
-def inlined_kernel(function: Function) -> Function:
-    """A kernel whose code goes into each caller, for a hot step that a call would slow."""
-    return _compiled(function, forceinline=True)
-
-
-def _compiled(function: Function, **options: Any) -> Function:
     _kernels.add(function)
-    compiled: Any = numba.jit(nopython=True, **_OPTIONS, **options)(function)
+    compiled: Any = numba.jit(nopython=True, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
@@ -52,7 +46,7 @@ def _compiled(function: Function, **options: Any) -> Function:
 
 def inner(function: Function) -> Function:
     """A kernel that only kernels call. It joins their machine code, so large arguments cost nothing."""
-    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, numba.jit(nopython=True, **options)(function))
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
-from m3e_env.base.compiled import inlined_kernel, kernel
+from m3e_env.base.compiled import inner, kernel
 from m3e_env.base.records import Int32, Record
 from m3e_env.problem.graph import Graph
 from m3e_env.problem.instance import Instance
@@ -200,7 +200,7 @@ def run_genome(problem: EventProblem, cores: Ints, priorities: Floats, scratch: 
     return now
 
 
-@inlined_kernel
+@inner
 def _unblock(placed: np.ndarray, ready: Words, levels: Words, job: np.uint64) -> None:
     entry = placed[job]
     entry.waiting -= 1

@@ -6,10 +6,9 @@ number, so an episode and a simulation of its mapping round alike.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from m3e_env.base.arrays import Ints
-from m3e_env.base.compiled import inlined_kernel, kernel
+from m3e_env.base.compiled import inner, kernel, trailing_zeros
 from m3e_env.base.records import Record
 
 IDLE = -1
@@ -42,7 +41,7 @@ def make_idle(running: np.ndarray, core: int) -> None:
     start_job(running, core, IDLE, np.inf, 0.0, 0.0)
 
 
-@inlined_kernel
+@inner
 def advance(
     running: np.ndarray, now: float, until: float, bandwidth: float, fair: bool, ended: Ints
 ) -> tuple[float, int]:
@@ -56,7 +55,7 @@ def advance(
     return _advance(running, now, until, bandwidth, fair, ended)
 
 
-@inlined_kernel
+@inner
 def _advance(
     running: np.ndarray, now: float, until: float, bandwidth: float, fair: bool, ended: Ints
 ) -> tuple[float, int]:
@@ -95,7 +94,7 @@ def total_demand(running: np.ndarray) -> float:
     return total
 
 
-@inlined_kernel
+@inner
 def fair_level(running: np.ndarray, bandwidth: float) -> float:
     """The most that max-min sharing grants a job. Where there is enough for all, no demand is above it.
 

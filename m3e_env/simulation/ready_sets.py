@@ -5,10 +5,9 @@ and taking the first need a step or two each, and no branch that depends on the 
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from m3e_env.base.compiled import inlined_kernel
+from m3e_env.base.compiled import inner, trailing_zeros
 
 Words = NDArray[np.uint64]
 
@@ -21,14 +20,14 @@ def new_ready_sets(cores: int, places: int) -> tuple[Words, Words]:
     return np.zeros((cores, sum(widths)), np.uint64), np.cumsum([0, *widths[:-1]]).astype(np.uint64)
 
 
-@inlined_kernel
+@inner
 def add_ready(sets: Words, levels: Words, core: np.uint64, place: np.uint64) -> None:
     for level in range(len(levels) - 1, -1, -1):
         bit, place = np.uint64(1) << (place & np.uint64(63)), place >> np.uint64(6)
         sets[core, levels[np.uint64(level)] + place] |= bit
 
 
-@inlined_kernel
+@inner
 def take_first(sets: Words, levels: Words, core: np.uint64) -> np.uint64:
     """Remove the first place from a set that is not empty."""
     first = np.uint64(0)

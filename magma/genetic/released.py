@@ -38,7 +38,10 @@ class ReleasedMagma(Solver):
             score_rows(counter, children, values)
             if counter.exhausted:
                 return
-            everyone = Genomes(*map(np.concatenate, zip(survivors, children, strict=True)))
+            everyone = Genomes(
+                np.vstack([survivors.cores, children.cores]),
+                np.vstack([survivors.priorities, children.priorities]),
+            )
             values = np.append(their_values, values)
             ranking = values.argsort(kind="stable")[: max(2, int(size * _PARENT_SHARE))]
             best = ranking[: max(1, int(size * _SURVIVING_SHARE))]

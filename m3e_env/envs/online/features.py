@@ -101,8 +101,17 @@ def _survey(view: View) -> _Scene:
             if wanted > core.wanted:
                 core.wanted, core.wanted_by = wanted, rival.request
     return _Scene(
-        *(sharing, total_demand(view.running), worth / episode.ready_work, top_worth, next_end),
-        *(least_due, least_path, least_slack, tightest, least_slack_else, strain),
+        sharing,
+        total_demand(view.running),
+        worth / episode.ready_work,
+        top_worth,
+        next_end,
+        least_due,
+        least_path,
+        least_slack,
+        tightest,
+        least_slack_else,
+        strain,
     )
 
 

@@ -4,10 +4,8 @@ A job's place in the order of the offer never changes, so the ready jobs are a s
 of bits in three levels, where a bit says whether a word of the level below holds any. A `lane` is one set.
 """
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
 from m3e_env.base.arrays import Ints
-from m3e_env.base.compiled import inner, kernel
+from m3e_env.base.compiled import inner, kernel, trailing_zeros
 
 NONE = -1
 
