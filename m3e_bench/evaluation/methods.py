@@ -65,6 +65,7 @@ def choose_methods(
             or method.seconds
             or "sampled" in method.options
             or algo in _NEVER_DRAW
+            or "online-policy" in method.solvers  # greedy, whichever run its `path` names
         ):
             one_pass = first and not (method.samples or method.seconds)
             methods.append(dataclasses.replace(method, samples=1) if one_pass else method)

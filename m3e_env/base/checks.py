@@ -4,6 +4,8 @@ import numbers
 import os
 from typing import Any
 
+import numpy as np
+
 from m3e_env.base.errors import InputError
 
 MAX_JOBS = 1_000_000
@@ -36,6 +38,13 @@ def positive_number(name: str, value: Any, *, or_zero: bool = False) -> float:
     if not is_number or not low <= value <= LARGEST_COST:
         raise InputError(f"{name} must be a number from {low:g} to {LARGEST_COST:g}, not {_shown(value)}")
     return float(value)
+
+
+def true_or_false(name: str, value: object) -> bool:
+    """Text such as "no" would otherwise count as true."""
+    if not isinstance(value, bool | np.bool_):
+        raise InputError(f"{name} must be true or false, not {_shown(value)}")
+    return bool(value)
 
 
 def check_problem_size(jobs: int, cores: int) -> None:

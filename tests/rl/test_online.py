@@ -18,6 +18,7 @@ from agents.rl.policy.network import OnlineScorer
 from agents.rl.sb3 import PairPolicy, SB3VecEnv, ShapedRewards, load_model
 from agents.rl.training import train
 from m3e_bench.cli import main
+from m3e_bench.evaluation.methods import choose_methods
 from m3e_bench.runner import load_run
 from m3e_env import InputError, Instance, M3EOnlineEnv, Scenario, Tenant, read_scenario, simulate
 from tests.reference import random_requests
@@ -144,6 +145,30 @@ def test_a_run_records_the_untrained_score_and_is_compared_in_single_passes(run,
         )
     rows = [(row.method, row.samples, row.online) for row in load_run(out).rows]
     assert rows == [("edf", 1, True), ("x (greedy)", 1, True), ("x (sampled)", 1, True)]
+
+
+def test_online_policy_with_the_path_of_a_ppo_run_is_one_greedy_row(run):
+    (method,), _ = choose_methods([f"online-policy:path={run}"], [], 100, None, None)
+    assert make_solver(*method.solvers, **method.options).fingerprint == make_solver(run).fingerprint
+
+
+def test_a_policy_option_of_the_wrong_type_is_refused(run):
+    with pytest.raises(InputError, match="sampled must be true or false, not 'no'"):
+        make_solver(run, sampled="no")
+    with pytest.raises(InputError, match="normalize is the file"):
+        make_solver("sb3:model.zip", normalize=True)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.9])  # compiled, and in Python
+def test_es_refuses_a_generator_that_fails_on_some_seeds(gamma, tmp_path):
+    chain = Instance.from_tables([[1.0], [2.0]], [[0.0], [0.0]], 1.0, edges=[(0, 1)])
+
+    def generator(seed):
+        return None if 2**33 < seed < 2**62 else chain
+
+    generator.max_jobs, generator.max_cores = 2, 1
+    with pytest.raises(InputError, match="expected an Instance"):
+        train(tmp_path / "run", algo="es", generator=generator, gamma=gamma, steps=1, eval_instances=1)
 
 
 def test_resuming_and_fine_tuning_and_an_edited_scenario(run, scenario, tmp_path):

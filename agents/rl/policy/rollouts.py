@@ -12,6 +12,7 @@ from agents.rl.environments import View
 from agents.rl.policy.inference import gumbel_noise
 from agents.rl.policy.playing import Playing
 from m3e_env import InputError, Instance, Mapping, SampleCounter, Solver
+from m3e_env.base.checks import true_or_false
 from m3e_env.envs.groups.episodes import episode_bytes
 from m3e_env.problem.instance import FEATURES
 from m3e_env.problem.objectives import OBJECTIVES
@@ -29,8 +30,9 @@ class RolloutSolver(Solver):
     default_samples = 1
     training: dict[str, Any] | None = None  # what it cost: algo, steps, episodes, seconds
 
-    def __init__(self, view: View) -> None:
-        self.view, self.window, self.order, self._sampled = view, view.window, view.order, False
+    def __init__(self, view: View, sampled: bool = False) -> None:
+        self.view, self.window, self.order = view, view.window, view.order
+        self._sampled = true_or_false("sampled", sampled)
         self.online = view.environment == "online"
         if self.online:
             self.objectives, self.supported_features = tuple(OBJECTIVES), FEATURES
@@ -42,7 +44,7 @@ class RolloutSolver(Solver):
     def variant(self, sampled: bool = False) -> "RolloutSolver":
         """A copy. With `sampled`, its first pass draws its actions too."""
         other = copy.copy(self)
-        other._sampled = bool(sampled)
+        other._sampled = true_or_false("sampled", sampled)
         return other
 
     def view_for(self, instances: Sequence[Instance]) -> View:

@@ -12,6 +12,7 @@ from agents.rl.policy.inference import gumbel_noise, score_online, score_pairs
 from agents.rl.policy.playing import Playing
 from agents.rl.policy.rollouts import RolloutSolver, chosen
 from m3e_env import InputError, Instance, Solver
+from m3e_env.base.checks import true_or_false
 from m3e_env.base.errors import errors_at
 from m3e_env.files.storage import PathLike
 
@@ -27,7 +28,7 @@ def load_policy(
     with errors_at("the policy" if isinstance(path, Checkpoint | None) else path):
         if code := network_code(checkpoint, network):
             return OwnNetworkPolicy(checkpoint, code).variant(sampled)
-    if checkpoint.environment == "online" and not sampled:
+    if checkpoint.environment == "online" and not true_or_false("sampled", sampled):
         from agents.online.policy import OnlinePolicy  # only here, as it loads the compiled episode
 
         return OnlinePolicy(checkpoint)

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import io
+import os
 import pickle
 from pathlib import Path
 from typing import Any
@@ -45,14 +46,15 @@ class SavedModel(RolloutSolver):
         for name in settings:
             if name not in _VIEW_OPTIONS:
                 raise unknown_name("sb3 option", name, [*_VIEW_OPTIONS, "normalize", "training_seconds"])
+        if not isinstance(normalize, str | os.PathLike | None):
+            raise InputError(f"normalize is the file that VecNormalize.save wrote, not {normalize!r:.80}")
         content, statistics = read_bytes(path, limit=2**30), b""
         if normalize is not None:
             beside = Path(path).parent / normalize
             statistics = read_bytes(beside if beside.exists() else normalize)
         with errors_at(path):
             data, self._policy, self._normalizer = _unpickled(content, statistics)
-            super().__init__(_view_of(self._policy, settings))
-        self._sampled = sampled
+            super().__init__(_view_of(self._policy, settings), sampled)
         self.fingerprint = hashlib.sha256(content + statistics).hexdigest()[:32]
         self._masked = isinstance(self._policy, MaskableActorCriticPolicy)
         cost = {

@@ -24,6 +24,7 @@ from m3e_env.base.arrays import Floats
 from m3e_env.base.checks import FIRST_TRAINING_SEED, check_memory
 from m3e_env.envs.online.features import WIDTH
 from m3e_env.generation.groups import InstanceGenerator
+from m3e_env.problem.instance import checked_instance
 
 _MOMENTUM = 0.5
 _RIDGE = 0.1  # so that a feature which hardly varies in the first episodes gets no huge noise
@@ -79,7 +80,7 @@ class ESTrainer(Trainer):
         )
 
     def _draw(self, rng: np.random.Generator) -> Instance:
-        return self._generator(FIRST_TRAINING_SEED + int(rng.integers(2**52)))
+        return checked_instance(self._generator(FIRST_TRAINING_SEED + int(rng.integers(2**52))))
 
     def _noise(self, rng: np.random.Generator) -> Floats:
         """One row for each pair of an instance's episodes."""

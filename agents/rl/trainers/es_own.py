@@ -17,6 +17,7 @@ from m3e_env import InputError, Instance
 from m3e_env.base.arrays import Floats
 from m3e_env.base.checks import FIRST_TRAINING_SEED
 from m3e_env.generation.groups import InstanceGenerator
+from m3e_env.problem.instance import checked_instance
 
 
 class OwnESTrainer(Trainer):
@@ -36,7 +37,7 @@ class OwnESTrainer(Trainer):
     def advance(self, rng: np.random.Generator, learning_rate: float) -> Progress:
         config, centre = self._config, parameters_to_vector(self._trained)
         seeds = FIRST_TRAINING_SEED + rng.integers(2**52, size=config.envs // config.group_rollouts)
-        instances = list(map(self._generator, seeds.tolist()))
+        instances = [checked_instance(self._generator(seed)) for seed in seeds.tolist()]
         noise = rng.normal(size=(config.group_rollouts // 2, len(centre)))
         played = []
         for jitter in (sign * config.sigma * row for row in noise for sign in (1, -1)):
