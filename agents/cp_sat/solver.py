@@ -62,7 +62,9 @@ class CpSat(Solver):
         if status == "OPTIMAL" and counter.objective == "misses" and not counter.exhausted:
             problem.keep_misses_of(engine)
             problem.minimise_antt()
-            self._run(problem, steps, counter, seed, max(work - engine.deterministic_time, 0.0))
+            self._run(
+                problem, steps, counter, seed, max(work - engine.response_proto.deterministic_time, 0.0)
+            )
 
     def _run(
         self, problem: SchedulingModel, steps: Steps, counter: SampleCounter, seed: int, work: float
