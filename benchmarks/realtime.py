@@ -23,7 +23,7 @@ from m3e_bench.evaluation.methods import parse_method
 from m3e_bench.report.bootstrap import mean_estimate
 from m3e_bench.suites import load_suite
 from m3e_bench.suites.streams import CHIPS
-from m3e_env import Scenario, Tenant, read_scenario, simulate
+from m3e_env import Request, Scenario, Tenant, read_scenario, simulate
 from m3e_env.analysis import answers
 from tests.reference import plain_tables, request_loop
 
@@ -97,13 +97,16 @@ def shown_row(label, load, missed):
 
 
 def xrbench():
-    def slower_and_slower(scenario, chip):
-        for speed in (2 ** (-step / 4) for step in itertools.count(-12)):
-            slowed = dataclasses.replace(chip, clock_ghz=speed, bandwidth=speed * chip.bandwidth)
-            yield f"{speed:.2f} GHz", scenario.instance(slowed)
+    def slower_and_slower(instance):
+        """The clock and the memory slow down alike, so only the cycles in a second change."""
+        for speed in (2 ** (-step / 4) for step in itertools.count(-8)):
+            requests = [Request(r.jobs, r.arrival * speed, r.deadline * speed) for r in instance.requests]
+            yield f"{speed:.2f} GHz", dataclasses.replace(instance, requests=requests, clock_ghz=speed)
 
-    for path, chip in itertools.product(sorted((DATA / "xrbench").glob("*.m")), CHIPS.values()):
-        yield f"{path.stem}, {chip.name}", slower_and_slower(read_scenario(path), chip)
+    for path in sorted((DATA / "xrbench").glob("*.m")):
+        scenario = read_scenario(path)
+        for chip in CHIPS.values():
+            yield f"{path.stem}, {chip.name}", slower_and_slower(scenario.instance(chip))
 
 
 def trace():
@@ -142,13 +145,12 @@ def speed():
 
 
 def main():
-    quick = [*NAMED, TUNED, POLICY]
-    online = [*quick, "rolling-magma"]
+    online = [*NAMED, "rolling-magma", TUNED, POLICY]
     tables = {
         "validation": lambda: suite_table("validation", online),
         "test": lambda: suite_table("test", online + ["magma-plus:samples=1000"] * flags.clairvoyant),
-        "held-out": lambda: suite_table("held-out", quick),
-        "proportional": lambda: suite_table("test", quick, "proportional"),
+        "held-out": lambda: suite_table("held-out", online),
+        "proportional": lambda: suite_table("test", online, "proportional"),
         "xrbench": lambda: outside_table(xrbench()),
         "trace": lambda: outside_table(trace()),
         "speed": speed,
@@ -159,6 +161,8 @@ def main():
     parser.add_argument("tables", nargs="+", choices=list(tables))
     parser.add_argument("--clairvoyant", action="store_true", help="add magma-plus to `test`")
     flags = parser.parse_args()
+    if {"xrbench", "trace"} & set(flags.tables) and not DATA.is_dir():
+        parser.error(f"those tables need the reference data in {DATA}")
     for name in flags.tables:
         print(f"\n{name}\n")
         tables[name]()
