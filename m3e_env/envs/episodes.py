@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from m3e_env.base.arrays import Flags, Floats, Ints
+from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError
 from m3e_env.envs.layout import BaseLayout
 from m3e_env.envs.raw import RawObservations, padding, paddings
@@ -84,10 +85,11 @@ class BaseEpisodes(abc.ABC):
             raise InputError(
                 f"actions must be {self.count} whole numbers, not {chosen.dtype} of shape {chosen.shape}"
             )
-        if chosen.min() < 0 or chosen.max() >= self.num_actions:
+        checked = chosen.astype(np.int64)
+        if _any_outside(checked, self.num_actions):
             bad = int(np.argmax((chosen < 0) | (chosen >= self.num_actions)))
             raise InputError(f"action {chosen[bad]} (number {bad}) is not from 0 to {self.num_actions - 1}")
-        return chosen.astype(np.int64)
+        return checked
 
     def step(self, actions: Ints, threads: Threads | None = None) -> tuple[Observations, Floats, int]:
         """Take actions that are known to be in range. Finished episodes ignore theirs.
@@ -125,3 +127,12 @@ class BaseEpisodes(abc.ABC):
                 target[shared] = source[shared]
         for pointer, values in zip(pointers, kept, strict=True):
             pointer[...] = values
+
+
+@kernel
+def _any_outside(actions: Ints, limit: int) -> bool:
+    """Compiled, as NumPy's min and max cost a small batch more than its step does."""
+    outside = False
+    for action in actions:
+        outside |= (action < 0) | (action >= limit)
+    return outside
