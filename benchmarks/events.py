@@ -2,7 +2,6 @@
 
 import math
 import sys
-import time
 import tracemalloc
 from pathlib import Path
 
@@ -10,21 +9,11 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from benchmarks.speed import microseconds
 from m3e_env import Mapping, Scenario, Tenant, Workload, load_model, simulate_batch
 from tests.reference import plain_tables, request_loop
 
 CHAINS = ("resnet50", "vgg16", "mobilenet_v2", "googlenet", "shufflenet", "squeezenet", "mnasnet", "reformer")
-
-
-def microseconds(work, units, repeats=9):
-    """The median processor time of `work` for each of its `units`, after one untimed call."""
-    work()
-    times = []
-    for _ in range(repeats):
-        started = time.process_time()
-        work()
-        times.append(time.process_time() - started)
-    return 1e6 * float(np.median(times)) / units
 
 
 def random_genomes(instance, count):
