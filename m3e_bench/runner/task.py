@@ -12,7 +12,7 @@ import numpy as np
 from m3e_bench.records import Scalar, Status
 from m3e_bench.runner.recipe import Recipe
 from m3e_env import InputError, Instance, Mapping, Result, SampleCounter, simulate
-from m3e_env.simulation.simulator import scorer_for
+from m3e_env.search.solver import warm_up_search
 
 Outcome = dict[str, Any]  # a Row's fields from `status` on, in JSON's types
 INTERRUPTED = "interrupted"  # the status of an outcome that is shown, but never stored
@@ -50,8 +50,7 @@ def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[flo
     try:
         instance = pickle.loads(task.instance)
         solver = task.recipe.make()
-        scorer_for(instance, task.objective).warm_up()  # compiling must not count against the timeout
-        solver.warm_up()
+        warm_up_search(solver, instance, task.objective)  # compiling must not count against the timeout
         on_start()
         result = solver.solve(
             instance, task.samples, task.seed, seconds=task.seconds, objective=task.objective, progress=beat

@@ -112,9 +112,7 @@ class Solver(abc.ABC):
         seed = whole_number("seed", seed, 0, MAX_SEED)
         rng = np.random.default_rng(seed)
 
-        scorer = scorer_for(instance, objective)
-        scorer.warm_up()
-        self._warm_up_for(scorer)
+        warm_up_search(self, instance, objective)
         with search_progress(name, progress) as on_progress:
             counter = SampleCounter(
                 instance, samples=samples, seconds=seconds, objective=objective, on_progress=on_progress
@@ -146,6 +144,13 @@ class Solver(abc.ABC):
             details=counter.details,
             online=self.online,
         )
+
+
+def warm_up_search(solver: Solver, instance: Instance, objective: str) -> None:
+    """Load the kernels of one search: the scorer's, and those that the solver has for that scorer."""
+    scorer = scorer_for(instance, objective)
+    scorer.warm_up()
+    solver._warm_up_for(scorer)
 
 
 @contextlib.contextmanager
