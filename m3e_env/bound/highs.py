@@ -55,7 +55,7 @@ class LinearProgram:
         """Terms, whose three arrays are broadcast together."""
         self._entries.append([part.ravel() for part in np.broadcast_arrays(rows, variables, weights)])
 
-    def proven_least(self, variable: int, seconds: float = math.inf) -> float:
+    def proven_least(self, variable: int) -> float:
         """A value that `variable` is never below: its minimum, or zero if that was not found.
 
         Any duals that are not negative prove a bound, so HiGHS's tolerances cannot make it too high.
@@ -65,7 +65,7 @@ class LinearProgram:
         rows, columns, weights = map(np.concatenate, zip(*self._entries, strict=True))
         matrix = sparse.csr_array((weights, (rows, columns)), (len(self._room), len(self._limits)))
         cost = (np.arange(len(self._limits)) == variable).astype(float)
-        found = solve_program(cost, matrix, self._room, method="highs-ipm", seconds=seconds)
+        found = solve_program(cost, matrix, self._room, method="highs-ipm")
         if found is None:
             return 0.0
         duals = np.maximum(-found.ineqlin.marginals, 0.0)

@@ -6,8 +6,6 @@ nearly known. The rules of paths, loads and bytes hold in each band alone, and t
 the bands.
 """
 
-import math
-
 import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats
@@ -22,7 +20,7 @@ _LEVELS = np.array([1.0, 0.9, 0.8, 0.65, 0.5, 0.4, 1 / 3, 0.25, 1 / 6, 0.125])  
 _AMPLE_LEVELS = np.array([1.0, 0.8, 0.65, 0.5, 0.0])  # where there is enough for all
 
 
-def level_program(instance: Instance, problem: Relaxed, seconds: float = math.inf) -> float | None:
+def level_program(instance: Instance, problem: Relaxed) -> float | None:
     """None for an instance that is too large."""
     if instance.num_jobs > _MAX_JOBS:
         return None
@@ -60,7 +58,7 @@ def level_program(instance: Instance, problem: Relaxed, seconds: float = math.in
     on_path = path[job] >= 0
     of_paths = each_band(path.max() + 1, -1.0)
     program.add(of_paths[band[on_path], path[job][on_path]], share[on_path], time[on_path])
-    return program.proven_least(makespan, seconds) * problem.unit
+    return program.proven_least(makespan) * problem.unit
 
 
 def _bands(cores: int) -> tuple[Floats, Floats, Flags]:

@@ -1,6 +1,5 @@
 """Bounds on the makespan that hold under both sharing rules: paths, cores' loads and bytes."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -61,7 +60,7 @@ def closed_form(instance: Instance) -> float:
     return float(max(ends.max(), (starts[latest_first] + later).max()))
 
 
-def path_program(instance: Instance, problem: Relaxed, seconds: float = math.inf) -> float | None:
+def path_program(instance: Instance, problem: Relaxed) -> float | None:
     """Jobs are divided among cores, and take their times alone. None for an instance that is too large."""
     if problem.latency.size > MAX_PAIRS or len(instance.edges) > MAX_EDGES:
         return None
@@ -89,7 +88,7 @@ def path_program(instance: Instance, problem: Relaxed, seconds: float = math.inf
     program.add(of_cores[kind], share, alone / counts[kind])
     program.add(of_memory, share, latency * load)
     program.add(np.append(of_cores, of_memory), makespan, -1.0)
-    return program.proven_least(makespan, seconds) * problem.unit
+    return program.proven_least(makespan) * problem.unit
 
 
 def _idle_times(graph: Graph, problem: Relaxed) -> Floats:

@@ -69,7 +69,7 @@ class EventScratch(NamedTuple):
     decoding: Decoding
     running: np.ndarray  # one a core, like the rest
     heads: Ints  # the next job of its queue
-    chosen: Ints  # the cores on which something is about to happen
+    chosen: Ints  # the cores whose jobs have just ended
 
 
 def event_problem_of(instance: Instance, objective: str = "makespan") -> EventProblem:
