@@ -20,6 +20,7 @@ from numba.cpython.unsafe import numbers
 
 from m3e_env.base.baked_in import digest_of
 from m3e_env.base.errors import notify
+from m3e_env.base.lanes import DEFINITIONS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -86,7 +87,7 @@ class _Cache(caching.FunctionCache):
 
     def _path(self, sig: Any, codegen: Any) -> Path:
         tools = (sys.implementation.cache_tag, numba.__version__, np.__version__, codegen.magic_tuple())
-        settings = (_OPTIONS, numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
+        settings = (_OPTIONS, numba.config.BOUNDSCHECK, DEFINITIONS)  # type: ignore[attr-defined]
         digest = digest_of((self._py_func, sigutils.normalize_signature(sig)[0], tools, settings))
         module = self._py_func.__module__.rpartition(".")[2]
         return Path(self.cache_path, f"{module}.{self._py_func.__name__}-{digest}.nbc")

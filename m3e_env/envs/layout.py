@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from m3e_env.base.checks import MAX_CORES, MAX_JOBS, check_memory, whole_number
 from m3e_env.base.errors import InputError, unknown_name
+from m3e_env.envs.compression import FEATURE_LIMIT
 
 OBSERVATIONS = ("features", "raw")
 _SPACE_COPIES = 4  # an observation, and the bounds that its space holds
@@ -18,7 +19,6 @@ class BaseLayout(abc.ABC):
     """Each environment's layout is a frozen dataclass with at least these fields."""
 
     features: ClassVar[tuple[str, ...]]
-    feature_limit: ClassVar[float]
     other_actions: ClassVar[int] = 0  # after the (slot, core) pairs
 
     window: int | None
@@ -74,7 +74,7 @@ class BaseLayout(abc.ABC):
         self.check_observable()
         if self.raw:
             return spaces.Dict({**self.raw_spaces()})
-        return spaces.Box(-self.feature_limit, self.feature_limit, (self.size,), np.float32)
+        return spaces.Box(-FEATURE_LIMIT, FEATURE_LIMIT, (self.size,), np.float32)
 
     def action_space(self) -> spaces.Discrete:
         return spaces.Discrete(self.num_actions)

@@ -9,7 +9,8 @@ import numpy as np
 
 from m3e_env.base.arrays import Ints
 from m3e_env.base.compiled import inner, kernel, trailing_zeros
-from m3e_env.base.records import Record
+from m3e_env.base.lanes import Lanes, any_of, where
+from m3e_env.base.records import Record, widened
 
 IDLE = -1
 SAME_INSTANT = 1.0 + 1e-13  # times that only rounding tells apart
@@ -88,34 +89,58 @@ def _advance(
 
 @kernel
 def total_demand(running: np.ndarray) -> float:
-    total = 0.0
-    for core in range(len(running)):
-        total += running[core].demand
+    return total_demand_with(running, widened(IDLE), 0.0)
+
+
+@inner
+def total_demand_with(running: np.ndarray, core: int, demand: Lanes) -> Lanes:
+    """If that idle core took a job of this demand, which is a number or lanes."""
+    total = 0.0 * demand
+    for index in range(len(running)):
+        total += _demand_with(running, index, core, demand)
     return total
 
 
 @inner
+def _demand_with(running: np.ndarray, index: int, core: int, demand: Lanes) -> Lanes:
+    return where(index == core, demand, running[index].demand if index < len(running) else 0.0)
+
+
+@inner
 def fair_level(running: np.ndarray, bandwidth: float) -> float:
-    """The most that max-min sharing grants a job. Where there is enough for all, no demand is above it.
+    """The most that max-min sharing grants a job. Where there is enough for all, no demand is above it."""
+    return fair_level_with(running, bandwidth, widened(IDLE), 0.0)
+
+
+@inner
+def fair_level_with(running: np.ndarray, bandwidth: float, core: int, demand: Lanes) -> Lanes:
+    """The same, if that idle core took a job of this demand, which is a number or lanes.
 
     Granting any jobs their demands and sharing the rest evenly gives a level that is not too high, and the
     right jobs, which are the most modest, give the level itself.
     """
-    cores = len(running)
+    cores, zero = len(running), 0.0 * demand
     if cores <= 4:  # sorted with no branch that depends on the data
-        a, b = running[0].demand, running[1].demand if cores > 1 else 0.0
-        c, d = running[2].demand if cores > 2 else 0.0, running[3].demand if cores > 3 else 0.0
+        a, b = (
+            _demand_with(running, widened(0), core, demand),
+            _demand_with(running, widened(1), core, demand),
+        )
+        c, d = (
+            _demand_with(running, widened(2), core, demand),
+            _demand_with(running, widened(3), core, demand),
+        )
         a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
         least, b, c = min(a, c), max(a, c), min(b, d)
         rest = bandwidth - least
         return max(max(bandwidth * 0.25, rest * (1 / 3)), max((rest - min(b, c)) * 0.5, rest - (b + c)))
-    level = bandwidth / cores
+    level = zero + bandwidth / cores
     while True:
-        rest, hungry = bandwidth, 0
-        for core in range(cores):
-            demand = running[core].demand
-            rest -= demand if demand <= level else 0.0
-            hungry += demand > level
-        if hungry == 0 or not rest / hungry > level:
+        rest, hungry = zero + bandwidth, zero
+        for index in range(cores):
+            its = _demand_with(running, index, core, demand)
+            rest -= where(its <= level, its, 0.0)
+            hungry += its > level
+        rises = (hungry > 0.0) & (rest / hungry > level)
+        if not any_of(rises):
             return level
-        level = rest / hungry
+        level = where(rises, rest / hungry, level)

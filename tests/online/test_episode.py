@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from m3e_env import Instance, Request, simulate
+from m3e_env.envs.compression import FEATURE_LIMIT
 from m3e_env.envs.online import ready
 from m3e_env.envs.online.episodes import OnlineEpisodes
-from m3e_env.envs.online.features import FEATURE_LIMIT, FEATURES
+from m3e_env.envs.online.features import FEATURES
 from m3e_env.envs.online.layout import OnlineLayout
 from m3e_env.envs.online.state import DONE, READY, RUNS
 from m3e_env.problem.instance import FEATURES as INSTANCE_FEATURES

@@ -7,6 +7,7 @@ docs/group-environment.md defines each one. They are part of `M3E-v0`: a change 
 import numpy as np
 
 from m3e_env.base.compiled import kernel
+from m3e_env.envs.compression import compress
 from m3e_env.envs.groups.dynamics import added_stall, place_of_slot, value_of
 from m3e_env.envs.groups.state import CostRow, Episode, State
 
@@ -39,7 +40,6 @@ FEATURES = (
     "slack",
     "jobs_left",
 )
-FEATURE_LIMIT = 8.0
 _WIDTH = len(FEATURES)
 _TINY = 1e-9  # keeps a ratio finite where its divisor has run out
 
@@ -138,17 +138,3 @@ def _describe_job(
         out[23] = 4.0 * episode.fill_left * per_horizon
         out[24] = 8.0 * (horizon - level) * per_horizon
         out[25] = jobs_left
-
-
-@kernel
-def compress(features: np.ndarray) -> None:
-    """x → ±log2(1 + |x|), exact at powers of two and straight between them.
-
-    A float's bits are that function already, so it costs almost nothing and is the same on any machine.
-    """
-    one = np.float32(1.0)
-    for place in range(len(features)):
-        raw = features[place]
-        bits = np.float32(one + abs(raw)).view(np.int32) - np.float32(one).view(np.int32)
-        size = np.float32(min(np.int32(bits), np.int32(FEATURE_LIMIT * 2**23))) * np.float32(2.0**-23)
-        features[place] = -size if raw < 0 else size

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from gymnasium import spaces
 
 from m3e_env.base.errors import unknown_name
-from m3e_env.envs.groups.features import FEATURE_LIMIT, FEATURES
+from m3e_env.envs.groups.features import FEATURES
 from m3e_env.envs.groups.raw import raw_spaces
 from m3e_env.envs.groups.state import ORDERS
 from m3e_env.envs.layout import BaseLayout
@@ -15,7 +15,6 @@ from m3e_env.problem.instance import Instance
 @dataclass(frozen=True)
 class Layout(BaseLayout):
     features = FEATURES
-    feature_limit = FEATURE_LIMIT
 
     window: int | None
     order: str

@@ -9,13 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env.base.compiled import inner
-from m3e_env.envs.groups.features import FEATURE_LIMIT, compress
+from m3e_env.base.lanes import LANES, Lanes, any_of, at, counting, where
+from m3e_env.envs.compression import write_compressed
 from m3e_env.envs.online.outlook import expect_ends, find_rivals, pace_under, sharing_with, urgency_of
 from m3e_env.envs.online.state import Core, Rival, View
-from m3e_env.envs.online.tables import Pair, Row, Terms
 from m3e_env.simulation.events import IDLE, total_demand
-
-__all__ = ["FEATURES", "FEATURE_LIMIT", "OBSERVATION_VERSION"]
 
 OBSERVATION_VERSION = 1
 FEATURES = (
@@ -30,7 +28,6 @@ FEATURES = (
     *("running_load", "idle_cores", "strain", "backlog", "to_come", "offered_load", "quiet"),
 )
 WIDTH = len(FEATURES)
-_FIRST_OF_JOB, _FIRST_OF_CHIP = FEATURES.index("on_time"), FEATURES.index("running_load")
 
 
 class _Scene(NamedTuple):
@@ -62,10 +59,10 @@ def describe_pairs(view: View, observation: np.ndarray) -> None:
     """Write the legal pairs' part of the flat observation."""
     view.episode.strain = 0.0
     if view.episode.offered:
-        scene, stride = _survey(view), len(view.idle) * WIDTH
+        scene = _survey(view)
         of_chip = _describe_chip(view, scene)
-        for slot in range(view.episode.offered):
-            _describe_job(view, scene, of_chip, view.offer[slot], observation[slot * stride :])
+        for first in range(0, view.episode.offered, LANES):
+            _describe_jobs(view, scene, of_chip, counting(first, view.episode.offered), observation)
 
 
 @inner
@@ -79,7 +76,10 @@ def _survey(view: View) -> _Scene:
         core: Core = view.cores[index]
         worth, top_worth = worth + core.worth, max(top_worth, core.worth)
         next_end = next_end if core.job == IDLE else min(next_end, core.free_in)
-        core.wanted, core.wanted_by, core.wanted_else = 0.0, -1, 0.0
+        core.wanted, core.wanted_by, core.wanted_else, core.urgency = 0.0, -1, 0.0, 0.0
+        if core.job != IDLE:
+            its: Rival = view.rivals[view.requests[view.rows[core.job].request].rival]
+            core.urgency = urgency_of(its.path, its.due_in)
     tightest = -1
     for place in range(episode.rivals):
         rival: Rival = view.rivals[place]
@@ -116,111 +116,108 @@ def _survey(view: View) -> _Scene:
 
 
 @inner
-def _describe_chip(view: View, scene: _Scene) -> tuple[np.float32, ...]:
+def _describe_chip(view: View, scene: _Scene) -> tuple[float, ...]:
     episode = view.episode
     per_length = (episode.requests - episode.to_come) / episode.seen_length
     per_capacity, per_bandwidth = 1.0 / scene.capacity, 1.0 / view.setup.bandwidth
     stream = (episode.now - episode.first_seen) * per_length + 4.0  # in mean lengths, and never short
     return (
-        np.float32(2.0 * scene.demand * per_bandwidth),
-        np.float32(4.0 * (episode.idle - 1) / episode.cores),
-        np.float32(4.0 * scene.strain * per_capacity),
-        np.float32((episode.live - episode.on_time) / episode.cores),
-        np.float32(episode.to_come > 0),
-        np.float32(2.0 * episode.seen_work * per_length * per_capacity / stream),
-        np.float32((episode.now - episode.last_seen) * per_length),
+        2.0 * scene.demand * per_bandwidth,
+        4.0 * (episode.idle - 1) / episode.cores,
+        4.0 * scene.strain * per_capacity,
+        (episode.live - episode.on_time) / episode.cores,
+        1.0 * (episode.to_come > 0),
+        2.0 * episode.seen_work * per_length * per_capacity / stream,
+        (episode.now - episode.last_seen) * per_length,
     )
 
 
 @inner
-def _describe_job(
-    view: View, scene: _Scene, of_chip: tuple[np.float32, ...], job: int, features: np.ndarray
+def _describe_jobs(
+    view: View, scene: _Scene, of_chip: tuple[float, ...], slot: Lanes, observation: np.ndarray
 ) -> None:
+    """Four slots at once."""
     episode, bandwidth = view.episode, view.setup.bandwidth
-    row: Row = view.rows[job]
-    terms: Terms = view.terms[row.request]
-    request = view.requests[row.request]
-    on_time = terms.deadline < np.inf and not request.hopeless
-    due_in = max(terms.deadline - episode.now, row.tail) if on_time else np.inf
-    slack, path, per_best = due_in - row.tail, row.tail, 1.0 / row.best
+    job = at(view.offer, slot)
+    row = at(view.rows, job)
+    owner, tail, best = row.request, row.tail, row.best
+    terms, request = at(view.terms, owner), at(view.requests, owner)
+    on_time = (terms.deadline < np.inf) & ~request.hopeless
+    due_in = where(on_time, max(terms.deadline - episode.now, tail), np.inf)
+    slack, per_best = due_in - tail, 1.0 / best
+    as_rival = at(view.rivals, request.rival)
+    path = where(
+        (request.rival < episode.rivals) & (as_rival.request == owner), max(tail, as_rival.path), tail
+    )
     work_ahead, transfer_ahead = request.work, request.transfer
-    if request.rival < episode.rivals and view.rivals[request.rival].request == row.request:
-        path = max(path, view.rivals[request.rival].path)
-    for place in range(episode.rivals if on_time else 0):
+    for place in range(episode.rivals if any_of(on_time) else 0):
         rival: Rival = view.rivals[place]
-        if rival.due_in < due_in and rival.request != row.request:
-            work_ahead += view.requests[rival.request].work
-            transfer_ahead += view.requests[rival.request].transfer
-    first_finish = np.inf
+        ahead = on_time & (rival.due_in < due_in) & (rival.request != owner)
+        work_ahead += where(ahead, view.requests[rival.request].work, 0.0)
+        transfer_ahead += where(ahead, view.requests[rival.request].transfer, 0.0)
+    first_finish = tail + np.inf
     for index in range(episode.cores):
-        first_finish = min(first_finish, view.cores[index].free_in + view.pairs[job, index].time)
-    others_slack = scene.least_slack_else if scene.tightest == row.request else scene.least_slack
+        first_finish = min(first_finish, view.cores[index].free_in + at(view.pairs, job, index).time)
+    others_slack = where(scene.tightest == owner, scene.least_slack_else, scene.least_slack)
     seen = episode.requests - episode.to_come
-    per_length, per_horizon = seen / episode.seen_length, 1.0 / (due_in if on_time else path)
+    per_length, per_horizon = seen / episode.seen_length, 1.0 / where(on_time, due_in, path)
     per_capacity, per_bandwidth = 1.0 / scene.capacity, 1.0 / bandwidth
-    of_job = (  # the compiler would work these out again for each core
-        np.float32(on_time),
-        np.float32(request.hopeless),
-        np.float32(0.0 if not on_time else row.tail / (slack + 0.03125 * row.tail) * 2.0),
-        np.float32(_against(scene.next_end, slack) if scene.next_end < np.inf else 0.0),
-        np.float32(max(due_in / scene.least_due - 1.0, 0.0) if on_time else 0.0),
-        np.float32(2.0 * path * per_length),
-        np.float32(max(path / scene.least_path - 1.0, 0.0)),
-        np.float32(terms.weight * seen / episode.seen_weight),
-        np.float32((path - row.tail) * per_best),
-        np.float32((episode.now - terms.arrival) / terms.length),
-        np.float32(4.0 * work_ahead * per_horizon * per_capacity),
-        np.float32(4.0 * transfer_ahead * per_horizon),
+    least_transfer, least_energy = row.least_transfer, row.least_energy
+    of_job = (
+        on_time,
+        request.hopeless,
+        where(on_time, tail / (slack + 0.03125 * tail) * 2.0, 0.0),
+        where(scene.next_end < np.inf, _against(scene.next_end, slack), 0.0),
+        where(on_time, max(due_in / scene.least_due - 1.0, 0.0), 0.0),
+        2.0 * path * per_length,
+        max(path / scene.least_path - 1.0, 0.0),
+        terms.weight * seen / episode.seen_weight,
+        (path - tail) * per_best,
+        (episode.now - terms.arrival) / terms.length,
+        4.0 * work_ahead * per_horizon * per_capacity,
+        4.0 * transfer_ahead * per_horizon,
     )
 
-    for index in view.idle[: episode.idle]:
-        pair: Pair = view.pairs[job, index]
-        if pair.time == np.inf:
-            continue
+    for place in range(episode.idle):
+        index = view.idle[place]
+        pair = at(view.pairs, job, index)
         core: Core = view.cores[index]
-        time, drag = pair.time, 0.0
-        if scene.demand + pair.demand > bandwidth:
-            sharing = sharing_with(view.running, bandwidth, view.setup.fair, index, pair.demand)
-            time = pair.forecast * pace_under(sharing, pair.demand)
-            drag = drag_on_rivals(view, scene.sharing, sharing) if episode.idle < episode.cores else 0.0
+        time, drag = _under_sharing(view, scene, index, pair)
         load = pair.demand * per_bandwidth
-        out = features[index * WIDTH : (index + 1) * WIDTH]
-        out[0] = 1.0
-        out[1] = 2.0 * (pair.time - row.best) * per_best
-        out[2] = 2.0 * (pair.time - first_finish) * per_best
-        out[3] = 4.0 * (pair.forecast * load - row.least_transfer) * per_best
-        out[4] = (pair.energy - row.least_energy) / max(row.least_energy, 1e-60)
-        out[5] = 2.0 * load
-        out[6] = 4.0 * (time - pair.time) / pair.time
-        out[7] = _against(time - row.best, slack)
-        out[8] = 16.0 * drag
-        out[9] = _against(time, others_slack)
-        out[10] = 16.0 * time * episode.seen_haste / seen
-        out[11] = 3.0 * core.worth / scene.top_worth
-        out[12] = 4.0 * (core.wanted_else if core.wanted_by == row.request else core.wanted)
-        for place in range(len(of_job)):
-            out[_FIRST_OF_JOB + place] = of_job[place]
-        for place in range(len(of_chip)):
-            out[_FIRST_OF_CHIP + place] = of_chip[place]
-    for index in view.idle[: episode.idle]:  # afterwards, since reading what was just written stalls the CPU
-        if view.pairs[job, index].time < np.inf:
-            compress(features[index * WIDTH : (index + 1) * WIDTH])
+        of_pair = (
+            1.0,
+            2.0 * (pair.time - best) * per_best,
+            2.0 * (pair.time - first_finish) * per_best,
+            4.0 * (pair.forecast * load - least_transfer) * per_best,
+            (pair.energy - least_energy) / max(least_energy, 1e-60),
+            2.0 * load,
+            4.0 * (time - pair.time) / pair.time,
+            _against(time - best, slack),
+            16.0 * drag,
+            _against(time, others_slack),
+            16.0 * time * episode.seen_haste / seen,
+            3.0 * core.worth / scene.top_worth,
+            4.0 * where(core.wanted_by == owner, core.wanted_else, core.wanted),
+        )
+        starts = (slot * len(view.idle) + index) * WIDTH
+        write_compressed(observation, starts, pair.time < np.inf, of_pair + of_job + of_chip)
 
 
 @inner
-def drag_on_rivals(view: View, before: tuple[float, float], after: tuple[float, float]) -> float:
-    """The shares of their speeds that running jobs lose by a change of sharing, each times its urgency."""
-    drag = 0.0
+def _under_sharing(view: View, scene: _Scene, core: int, pair: Lanes) -> tuple[Lanes, Lanes]:
+    """A job's time beside the running jobs, and the shares of speed that they lose, each times its urgency."""
+    binds, drag = scene.demand + pair.demand > view.setup.bandwidth, 0.0 * pair.demand
+    if not any_of(binds):
+        return pair.time, drag
+    sharing = sharing_with(view.running, view.setup.bandwidth, view.setup.fair, core, pair.demand)
     for index in range(view.episode.cores):
-        job, demand = view.cores[index].job, view.running[index].demand
-        if job != IDLE:
-            rival: Rival = view.rivals[view.requests[view.rows[job].request].rival]
-            lost = 1.0 - pace_under(before, demand) / pace_under(after, demand)
-            drag += lost * urgency_of(rival.path, rival.due_in)
-    return drag
+        urgency, demand = view.cores[index].urgency, view.running[index].demand
+        if urgency > 0.0:
+            drag += (1.0 - pace_under(scene.sharing, demand) / pace_under(sharing, demand)) * urgency
+    return where(binds, pair.forecast * pace_under(sharing, pair.demand), pair.time), where(binds, drag, 0.0)
 
 
 @inner
-def _against(time: float, slack: float) -> float:
+def _against(time: Lanes, slack: Lanes) -> Lanes:
     """From 0 to 32, and 16 where the time would use up the slack."""
-    return 32.0 * time / (time + slack) if time > 0.0 else 0.0
+    return where(time > 0.0, 32.0 * time / (time + slack), 0.0)

@@ -6,7 +6,7 @@ from gymnasium import spaces
 
 from m3e_env.base.checks import MAX_EDGES, whole_number
 from m3e_env.envs.layout import BaseLayout
-from m3e_env.envs.online.features import FEATURE_LIMIT, FEATURES
+from m3e_env.envs.online.features import FEATURES
 from m3e_env.envs.online.raw import raw_spaces
 from m3e_env.problem.instance import Instance
 
@@ -16,7 +16,6 @@ EDGES_A_JOB = 2  # the least room that a raw observation has by default
 @dataclass(frozen=True)
 class OnlineLayout(BaseLayout):
     features = FEATURES
-    feature_limit = FEATURE_LIMIT
     other_actions = 1  # the wait
 
     window: int | None

@@ -3,38 +3,35 @@
 import numpy as np
 
 from m3e_env.base.compiled import inner
+from m3e_env.base.lanes import Lanes
+from m3e_env.base.records import widened
 from m3e_env.envs.online.state import OFFERED_RIVALS, Core, Progress, Rival, View
-from m3e_env.simulation.events import IDLE, fair_level, total_demand
-
-
-@inner
-def sharing_of(running: np.ndarray, bandwidth: float, fair: bool) -> tuple[float, float]:
-    """How the running jobs share the memory: the pace for each byte a cycle of demand, and the least pace."""
-    if fair:
-        return 1.0 / fair_level(running, bandwidth), 1.0
-    return 0.0, max(total_demand(running) / bandwidth, 1.0)
+from m3e_env.simulation.events import IDLE, fair_level_with, total_demand_with
 
 
 @inner
 def sharing_with(
-    running: np.ndarray, bandwidth: float, fair: bool, core: int, demand: float
-) -> tuple[float, float]:
-    """The same, if an idle core started a job of this demand."""
-    running[core].demand = demand
-    sharing = sharing_of(running, bandwidth, fair)
-    running[core].demand = 0.0
-    return sharing
+    running: np.ndarray, bandwidth: float, fair: bool, core: int, demand: Lanes
+) -> tuple[Lanes, Lanes]:
+    """How the memory is shared if an idle core takes a job of this demand, which is a number or lanes.
+
+    That is the pace for each byte a cycle of demand, and the least pace.
+    """
+    zero = 0.0 * demand
+    if fair:
+        return 1.0 / fair_level_with(running, bandwidth, core, demand), zero + 1.0
+    return zero, max(total_demand_with(running, core, demand) / bandwidth, 1.0)
 
 
 @inner
-def pace_under(sharing: tuple[float, float], demand: float) -> float:
+def pace_under(sharing: tuple[Lanes, Lanes], demand: Lanes) -> Lanes:
     return max(demand * sharing[0], sharing[1])
 
 
 @inner
 def expect_ends(view: View) -> tuple[float, float]:
     """Set each core's `free_in`, and return the sharing that it assumes to last."""
-    sharing = sharing_of(view.running, view.setup.bandwidth, view.setup.fair)
+    sharing = sharing_with(view.running, view.setup.bandwidth, view.setup.fair, widened(IDLE), 0.0)
     for index in range(view.episode.cores):
         core: Core = view.cores[index]
         core.free_in = core.left * pace_under(sharing, view.running[index].demand)

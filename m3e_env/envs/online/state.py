@@ -67,6 +67,7 @@ class Core(Record):
     free_since: float  # when its last job ended
     worth: float  # `ready_work`, with each job weighted by its best time over its time here
     free_in: float  # working memory: cycles until it is expected to be free
+    urgency: float  # working memory: that of its job's request
     wanted: float  # working memory: the most that a rival wants it, which rival, and the most of the others
     wanted_by: int
     wanted_else: float

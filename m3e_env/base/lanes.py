@@ -1,0 +1,220 @@
+"""Lanes: four values that a kernel works on at once, in one vector instruction.
+
+numba vectorises only plain loops over arrays. Lanes do the same for records that lie anywhere:
+
+    row = at(rows, jobs)  # the four records with those indices
+    slack = where(row.dated, max(row.deadline - now, 0.0), np.inf)
+
+Arithmetic, comparisons, `&`, `~`, `min` and `max` work on each lane, and a plain number stands for four of
+it. A lane gets the bits that the plain number would, so one function can serve both.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    lower_getattr_generic,
+    models,
+    register_model,
+    type_callable,
+)
+from numba.np.arrayobj import load_item
+
+LANES = 4
+Lanes = Any  # for annotations: lanes, or where a function says so, a plain number
+
+_ARITHMETIC = {  # each function's instruction, for floats and for whole numbers
+    **dict.fromkeys((operator.add, operator.iadd), ("fadd", "add")),
+    **dict.fromkeys((operator.sub, operator.isub), ("fsub", "sub")),
+    operator.mul: ("fmul", "mul"),
+    operator.truediv: ("fdiv", ""),
+    operator.and_: ("", "and_"),
+}
+_COMPARISONS = {operator.lt: "<", operator.le: "<=", operator.eq: "==", operator.ne: "!=", operator.gt: ">"}
+_EXTREMES = {min: "<", max: ">"}
+
+
+def instruction(define: Callable[..., Any]) -> Callable[..., Any]:
+    """For kernels: `define` takes the arguments' types, and gives the signature and what writes the code."""
+    return cast(Callable[..., Any], intrinsic(define))
+
+
+class _LanesOf(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"lanes({element})")
+
+
+@register_model(_LanesOf)
+class _Vector(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _LanesOf) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.element).get_value_type(), LANES))
+
+
+def _element(*kinds: Any) -> Any:
+    """What all of these numbers, or lanes of them, can be held as."""
+    elements = [kind.element if isinstance(kind, _LanesOf) else kind for kind in kinds]
+    for family, widest in ((types.Float, types.float64), (types.Integer, types.int64)):
+        if any(isinstance(element, family) for element in elements):
+            return widest
+    return elements[0]
+
+
+def _packed(builder: Any, values: list[Any]) -> Any:
+    vector = ir.VectorType(values[0].type, LANES)(ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
+def each_lane(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
+    """For an `instruction`: the four values of lanes, or a plain one four times."""
+    if not isinstance(kind, _LanesOf):
+        return [value] * LANES
+    return [builder.extract_element(value, ir.IntType(32)(lane)) for lane in range(LANES)]
+
+
+def as_vector(context: Any, builder: Any, value: Any, kind: Any, element: Any) -> Any:
+    """For an `instruction`: lanes or a plain number, as lanes of `element`."""
+    if not isinstance(kind, _LanesOf):
+        return _packed(builder, [context.cast(builder, value, kind, element)] * LANES)
+    if kind.element == element:
+        return value
+    convert = builder.uitofp if kind.element == types.boolean else builder.sitofp
+    return convert(value, ir.VectorType(ir.DoubleType(), LANES))
+
+
+def _define(function: Any) -> None:
+    @type_callable(function)
+    def result(context: Any) -> Any:
+        def of(left: Any, right: Any) -> Any:
+            if isinstance(left, _LanesOf) or isinstance(right, _LanesOf):
+                return _LanesOf(types.boolean if function in _COMPARISONS else _element(left, right))
+
+        return of
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = _element(*signature.args)
+        left, right = (
+            as_vector(context, builder, *each, element)
+            for each in zip(arguments, signature.args, strict=True)
+        )
+        compare = builder.fcmp_ordered if element == types.float64 else builder.icmp_signed
+        if function in _COMPARISONS:
+            return compare(_COMPARISONS[function], left, right)
+        if function in _EXTREMES:
+            return builder.select(compare(_EXTREMES[function], right, left), right, left)
+        return getattr(builder, _ARITHMETIC[function][element != types.float64])(left, right)
+
+    for plain in (types.Number, types.Boolean):
+        lower_builtin(function, _LanesOf, plain)(generate)
+        lower_builtin(function, plain, _LanesOf)(generate)
+    lower_builtin(function, _LanesOf, _LanesOf)(generate)
+
+
+for _function in (*_ARITHMETIC, *_COMPARISONS, *_EXTREMES):
+    _define(_function)
+
+
+@type_callable(operator.invert)
+def _inverse(context: Any) -> Any:
+    return lambda flags: flags if isinstance(flags, _LanesOf) else None
+
+
+@lower_builtin(operator.invert, _LanesOf)
+def _invert(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.not_(arguments[0])
+
+
+@infer_getattr
+class _Fields(AttributeTemplate):
+    key = _LanesOf
+
+    def generic_resolve(self, records: _LanesOf, name: str) -> Any:
+        return _LanesOf(_element(records.element.typeof(name)))
+
+
+@lower_getattr_generic(_LanesOf)
+def _field(context: Any, builder: Any, records: _LanesOf, value: Any, name: str) -> Any:
+    read, kind = context.get_getattr(records.element, name), records.element.typeof(name)
+    fields = [
+        read(context, builder, records.element, each, name)
+        for each in each_lane(context, builder, value, records)
+    ]
+    return _packed(builder, [context.cast(builder, field, kind, _element(kind)) for field in fields])
+
+
+@instruction
+def counting(typing_context: Any, first: Any, stop: Any) -> Any:
+    """Lanes that count up from `first`, and repeat the last number below `stop`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first, stop = arguments
+        last, numbers = (
+            builder.sub(stop, stop.type(1)),
+            [builder.add(first, first.type(lane)) for lane in range(LANES)],
+        )
+        return _packed(
+            builder, [builder.select(builder.icmp_signed("<", each, last), each, last) for each in numbers]
+        )
+
+    return _LanesOf(types.int64)(types.int64, types.int64), generate
+
+
+@instruction
+def at(typing_context: Any, array: Any, *indices: Any) -> Any:
+    """`array[indices]` for each lane. No index may be negative."""
+    kinds = indices[0] if isinstance(indices[0], types.BaseTuple) else types.StarArgTuple.from_types(indices)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0])
+        given = zip(cgutils.unpack_tuple(builder, arguments[1]), kinds, strict=True)
+        places = zip(*(each_lane(context, builder, *each) for each in given), strict=True)
+        pointers = [
+            cgutils.get_item_pointer(
+                context, builder, array, source, place, boundscheck=context.enable_boundscheck
+            )
+            for place in places
+        ]
+        return _packed(builder, [load_item(context, builder, array, pointer) for pointer in pointers])
+
+    return _LanesOf(array.dtype)(array, kinds), generate
+
+
+@instruction
+def where(typing_context: Any, flags: Any, chosen: Any, other: Any) -> Any:
+    """`chosen if flags else other` for each lane, or for plain numbers. Both are worked out."""
+    element = _element(chosen, other)
+    plain = not any(isinstance(kind, _LanesOf) for kind in (flags, chosen, other))
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        given = zip(arguments, signature.args, (types.boolean, element, element), strict=True)
+        if plain:
+            return builder.select(*(context.cast(builder, *each) for each in given))
+        return builder.select(*(as_vector(context, builder, *each) for each in given))
+
+    return (element if plain else _LanesOf(element))(flags, chosen, other), generate
+
+
+@instruction
+def any_of(typing_context: Any, flags: Any) -> Any:
+    """Whether any lane, or the plain flag, is true."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        if not isinstance(flags, _LanesOf):
+            return arguments[0]
+        bits = builder.bitcast(arguments[0], ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return types.boolean(flags), generate
+
+
+# What numba finds by type, so that no kernel's code names it. The cache of kernels must still watch it.
+DEFINITIONS = (_define, _invert, _field, _Fields.generic_resolve, _Vector.__init__)
