@@ -1,8 +1,10 @@
 """M3EOnline-v0 on one core, as ratios within one run: python benchmarks/online_speed.py"""
 
 import copy
+import itertools
 import os
 import sys
+import time
 from pathlib import Path
 
 import gymnasium
@@ -10,38 +12,45 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from benchmarks.speed import microseconds, show, single_steps
+from benchmarks.speed import microseconds, single_steps
 from m3e_env import Scenario, Tenant
 
 ONLINE = "m3e_env:M3EOnline-v0"
 CHIP = {"platform": "S2", "bandwidth": 16}
+TURNS, SINGLE_TURN, BATCHED_TURN = 40, 5000, 250  # the last two in calls of `step`
 
 
-def legal_actions(env, seed=0):
-    """One episode's uniformly random legal pairs."""
-    rng, actions = np.random.default_rng(0), []
+def one_by_one(env, episodes):
+    """Plays these episodes' actions again and again, with their resets, and yields after each turn."""
+    steps = 0
+    for seed, actions in itertools.cycle(enumerate(episodes)):
+        env.reset(seed=seed)
+        for first in range(0, len(actions), SINGLE_TURN):
+            for action in (turn := actions[first : first + SINGLE_TURN]):
+                env.step(action)
+            steps += len(turn)
+            if steps >= SINGLE_TURN:
+                yield steps
+                steps = 0
+
+
+def episode(env, legal, seed=0):
+    """Uniformly random actions: `legal` pairs, or any."""
+    rng, actions = np.random.default_rng(seed), []
     env.reset(seed=seed)
     while True:
-        actions.append(int(rng.choice(np.flatnonzero(env.unwrapped.action_masks()[:-1]))))
-        if env.step(actions[-1])[2]:
+        choices = np.flatnonzero(env.unwrapped.action_masks()[:-1]) if legal else env.action_space.n
+        actions.append(int(rng.choice(choices)))
+        if any(env.step(actions[-1])[2:4]):
             return actions
 
 
-def single_episodes(env, episodes):
-    """Whole episodes of legal pairs, with the resets that draw them."""
-    recorded = [legal_actions(env, seed) for seed in range(episodes)]
-
-    def work():
-        for seed, actions in enumerate(recorded):
-            env.reset(seed=seed)
-            for action in actions:
-                env.step(action)
-
-    return microseconds(work, sum(map(len, recorded)))
+def single(env, legal, episodes=5):
+    return one_by_one(env, [episode(env, legal, seed) for seed in range(episodes)])
 
 
-def batched_steps(scenario, legal, steps=2500, num_envs=256):
-    """A reset of all, and then about an episode's steps: random `legal` pairs, or any actions.
+def batched(scenario, legal, num_envs=256):
+    """A reset of all, and then several episodes' steps with the resets that they lead to.
 
     Most actions are masked and wait, so without the mask the slots fill up and the cores stay idle. That
     is the most pairs to describe.
@@ -49,18 +58,33 @@ def batched_steps(scenario, legal, steps=2500, num_envs=256):
     envs = gymnasium.make_vec(ONLINE, num_envs, autoreset_mode="SameStep", scenario=scenario, **CHIP)
     rng, recorded = np.random.default_rng(0), []
     envs.reset(seed=0)
-    for _ in range(steps):
+    for _ in range(TURNS * BATCHED_TURN):
         masks = envs.action_masks()
         masks[:, -1] = 0
         recorded.append(np.argmax(rng.random(masks.shape) * (masks if legal else 1), axis=1))
         envs.step(recorded[-1])
 
-    def work():
+    def play():
         envs.reset(seed=0)
-        for actions in recorded:
-            envs.step(actions)
+        for first in range(0, len(recorded), BATCHED_TURN):
+            for actions in recorded[first : first + BATCHED_TURN]:
+                envs.step(actions)
+            yield BATCHED_TURN * num_envs
 
-    return microseconds(work, steps * num_envs, repeats=3)
+    return play()
+
+
+def compare(players):
+    """The players take turns with CartPole, so that a machine whose speed drifts slows them all alike."""
+    players = {"CartPole": single(gymnasium.make("CartPole-v1"), legal=False, episodes=1000), **players}
+    seconds, steps = dict.fromkeys(players, 0.0), dict.fromkeys(players, 0)
+    for _, (name, player) in itertools.product(range(TURNS), players.items()):
+        started = time.perf_counter()
+        steps[name] += next(player)
+        seconds[name] += time.perf_counter() - started
+    cart_pole, *others = (1e6 * seconds[name] / steps[name] for name in players)
+    for name, taken in zip(list(players)[1:], others, strict=True):
+        print(f"{name:<46}{taken:>10.3f} µs{cart_pole / taken:>9.2f}× of {cart_pole:.1f} µs", flush=True)
 
 
 def stream(jobs, rate):
@@ -80,12 +104,19 @@ def backlog(instance, actions):
     return np.mean(live)
 
 
-def lengths(cart_pole):
-    for name, jobs, rate in (("1,000", 1000, 800), ("100,000", 100_000, 800), ("20,000", 20_000, 20_000)):
+def lengths():
+    """Episodes of two lengths at the same load, and one that is overloaded."""
+    players, raw = {}, {"observation": "raw", "max_jobs": 128}
+    for jobs, rate, arguments in (
+        *((jobs, 800, arguments) for arguments in ({}, raw) for jobs in (1000, 100_000)),
+        (20_000, 20_000, {}),
+    ):
         instance = stream(jobs, rate)
-        env = gymnasium.make(ONLINE, instance=instance)
-        waiting = backlog(instance, legal_actions(env))
-        show(f"single, {name} jobs, {waiting:.1f} live requests", single_episodes(env, 1), cart_pole)
+        env = gymnasium.make(ONLINE, instance=instance, **arguments)
+        actions = episode(env, legal=True)
+        name = f"{'raw' if arguments else 'single'}, {jobs:,} jobs, {backlog(instance, actions):.1f} live requests"
+        players[name] = one_by_one(env, [actions])
+    return players
 
 
 def snapshots(name, **arguments):
@@ -105,17 +136,14 @@ def snapshots(name, **arguments):
 def main():
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    cart_pole = single_steps(gymnasium.make("CartPole-v1"))
-    show("CartPole-v1, a step", cart_pole, cart_pole)
-    for scenario in ("glasses", "serving"):
-        env = gymnasium.make(ONLINE, scenario=scenario, **CHIP)
-        show(f"{scenario}, single, legal pairs", single_episodes(env, 5), cart_pole)
-        show(f"{scenario}, single, any actions", single_steps(env), cart_pole)
-        show(f"{scenario}, 256 batched, legal pairs", batched_steps(scenario, True), cart_pole)
-        show(f"{scenario}, 256 batched, any actions", batched_steps(scenario, False), cart_pole)
-    raw = gymnasium.make(ONLINE, observation="raw", max_jobs=512, **CHIP)
-    show("glasses, single, raw with 512 rows", single_episodes(raw, 1), cart_pole)
-    lengths(cart_pole)
+    for scenario, legal in itertools.product(("glasses", "serving"), (True, False)):
+        env, actions = (
+            gymnasium.make(ONLINE, scenario=scenario, **CHIP),
+            "legal pairs" if legal else "any actions",
+        )
+        compare({f"{scenario}, single, {actions}": single(env, legal)})
+        compare({f"{scenario}, 256 batched, {actions}": batched(scenario, legal)})
+    compare(lengths())
     snapshots("m3e_env:M3E-v0")
     snapshots(ONLINE, **CHIP)
 

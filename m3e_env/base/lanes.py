@@ -74,10 +74,8 @@ def _packed(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
-def each_lane(context: Any, builder: Any, value: Any, kind: Any) -> list[Any]:
-    """For an `instruction`: the four values of lanes, or a plain one four times."""
-    if not isinstance(kind, _LanesOf):
-        return [value] * LANES
+def each_lane(builder: Any, value: Any) -> list[Any]:
+    """For an `instruction`: the four values of lanes."""
     return [builder.extract_element(value, ir.IntType(32)(lane)) for lane in range(LANES)]
 
 
@@ -144,10 +142,7 @@ class _Fields(AttributeTemplate):
 @lower_getattr_generic(_LanesOf)
 def _field(context: Any, builder: Any, records: _LanesOf, value: Any, name: str) -> Any:
     read, kind = context.get_getattr(records.element, name), records.element.typeof(name)
-    fields = [
-        read(context, builder, records.element, each, name)
-        for each in each_lane(context, builder, value, records)
-    ]
+    fields = [read(context, builder, records.element, each, name) for each in each_lane(builder, value)]
     return _packed(builder, [context.cast(builder, field, kind, _element(kind)) for field in fields])
 
 
@@ -176,16 +171,18 @@ def at(typing_context: Any, array: Any, *indices: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source = context.make_array(array)(context, builder, arguments[0])
         given = zip(cgutils.unpack_tuple(builder, arguments[1]), kinds, strict=True)
-        places = zip(*(each_lane(context, builder, *each) for each in given), strict=True)
-        pointers = [
-            cgutils.get_item_pointer(
-                context, builder, array, source, place, boundscheck=context.enable_boundscheck
+        axes = [each_lane(builder, as_vector(context, builder, *each, types.int64)) for each in given]
+        items = []
+        for place in zip(*axes, strict=True):
+            checked = context.enable_boundscheck
+            pointer = cgutils.get_item_pointer(context, builder, array, source, place, boundscheck=checked)
+            items.append(
+                context.cast(builder, load_item(context, builder, array, pointer), array.dtype, element)
             )
-            for place in places
-        ]
-        return _packed(builder, [load_item(context, builder, array, pointer) for pointer in pointers])
+        return _packed(builder, items)
 
-    return _LanesOf(array.dtype)(array, kinds), generate
+    element = _element(array.dtype)
+    return _LanesOf(element)(array, kinds), generate
 
 
 @instruction

@@ -59,8 +59,8 @@ def write_compressed(typing_context: Any, target: Any, starts: Any, wanted: Any,
             for first in range(0, len(columns), _AT_ONCE)
         ]
         data = context.make_array(target)(context, builder, arguments[0]).data
-        places = each_lane(context, builder, arguments[1], starts)
-        for lane, is_wanted in enumerate(each_lane(context, builder, arguments[2], wanted)):
+        places = each_lane(builder, arguments[1])
+        for lane, is_wanted in enumerate(each_lane(builder, arguments[2])):
             with builder.if_then(is_wanted, likely=True):
                 row = builder.bitcast(builder.gep(data, [places[lane]]), parts[0][0].type.as_pointer())
                 for number, part in enumerate(parts):

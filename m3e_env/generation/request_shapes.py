@@ -1,11 +1,23 @@
 """The jobs and edges of one request of each tenant, and of many such requests in a row."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from m3e_env.base.arrays import Ints
+from m3e_env.base.compiled import kernel
 from m3e_env.problem.instance import Instance
+
+
+class _Shapes(NamedTuple):
+    """One request of each tenant, in a row."""
+
+    rows: Ints
+    first_row: Ints  # of each tenant, and then the end
+    edges: Ints  # with jobs numbered within their requests
+    first_edge: Ints
+    from_leader: Ints  # how many of a tenant's edges, the first ones, start in its leader's request
 
 
 class RequestShapes:
@@ -31,20 +43,25 @@ class RequestShapes:
                 last_run = self.jobs[leader] - runs[leader].num_jobs
                 inward = _joints(runs[leader], run) + np.array([last_run, 0])
             edges.append(np.concatenate([inward, *own]))
-            from_leader.append(np.arange(len(edges[-1])) < len(inward))
+            from_leader.append(len(inward))
         self._edge_counts = np.array([len(each) for each in edges])
-        self._rows, self._edges = np.concatenate(rows), np.concatenate(edges)
-        self._from_leader = np.concatenate(from_leader)
+        self._shapes = _Shapes(
+            np.concatenate(rows),
+            np.cumsum([0, *self.jobs]),
+            np.concatenate(edges),
+            np.cumsum([0, *self._edge_counts]),
+            np.array(from_leader),
+        )
 
     def laid_out(self, tenants: Ints, followed: Ints) -> tuple[Ints, Ints, Ints]:
         """The rows, starts and edges of requests of these tenants, each behind the request in `followed`."""
-        starts = np.concatenate([[0], np.cumsum(self.jobs[tenants])])
-        rows = self._rows[_blocks(self.jobs, tenants)]
-        picked, counts = _blocks(self._edge_counts, tenants), self._edge_counts[tenants]
-        edges = self._edges.take(picked, axis=0)
-        own_start, leader_start = np.repeat(starts[:-1], counts), np.repeat(starts[followed], counts)
-        edges[:, 0] += np.where(self._from_leader[picked], leader_start, own_start)
-        edges[:, 1] += own_start
+        starts = np.zeros(len(tenants) + 1, np.int64)
+        np.add.accumulate(self.jobs[tenants], out=starts[1:])
+        rows, edges = (
+            np.empty(starts[-1], np.int64),
+            np.empty((self._edge_counts[tenants].sum(), 2), np.int64),
+        )
+        _lay_out(self._shapes, tenants, followed, starts, rows, edges)
         return rows, starts, edges
 
 
@@ -72,8 +89,15 @@ def _last_layers(run: Instance) -> Ints:
     return np.flatnonzero(np.diff(run.graph.first_successor) == 0)
 
 
-def _blocks(sizes: Ints, chosen: Ints) -> Ints:
-    """The indices of the `chosen` blocks, in an array of blocks of those `sizes`."""
-    lengths = sizes[chosen]
-    ends = np.cumsum(lengths)
-    return np.repeat(np.cumsum(sizes)[chosen] - ends, lengths) + np.arange(ends[-1])
+@kernel
+def _lay_out(shapes: _Shapes, tenants: Ints, followed: Ints, starts: Ints, rows: Ints, edges: Ints) -> None:
+    count = 0
+    for request, tenant in enumerate(tenants):
+        start, first = starts[request], shapes.first_edge[tenant]
+        for job in range(starts[request + 1] - start):
+            rows[start + job] = shapes.rows[shapes.first_row[tenant] + job]
+        for edge in range(first, shapes.first_edge[tenant + 1]):
+            inward = edge < first + shapes.from_leader[tenant]
+            edges[count, 0] = shapes.edges[edge, 0] + (starts[followed[request]] if inward else start)
+            edges[count, 1] = shapes.edges[edge, 1] + start
+            count += 1

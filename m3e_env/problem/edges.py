@@ -55,9 +55,9 @@ def edges_among(edges: Ints, rows: Ints, count: int) -> Ints:
 
 def neighbours(sources: Ints, targets: Ints, count: int) -> tuple[Ints, Ints]:
     """`first` and `listed`, such that the targets of `s` are `listed[first[s] : first[s + 1]]`."""
-    first = np.zeros(count + 1, np.int64)
-    np.cumsum(np.bincount(sources, minlength=count), out=first[1:])
-    return first, targets[np.argsort(sources, kind="stable")]
+    first, listed = np.zeros(count + 1, np.int64), np.empty(len(targets), np.int64)
+    _list_by_source(np.array(sources, np.int64), np.array(targets, np.int64), first, listed)
+    return first, listed
 
 
 def topological_order(edges: Ints, count: int) -> Ints:
@@ -94,6 +94,18 @@ def shown_circle(circle: list[int], names: Sequence[str], noun: str = "job") -> 
     if len(circle) > len(steps):
         steps.append(f"{len(circle) - len(steps):,} more")
     return " -> ".join([*steps, shown(circle[0])])
+
+
+@kernel
+def _list_by_source(sources: Ints, targets: Ints, first: Ints, listed: Ints) -> None:
+    """A counting sort, which keeps each source's targets in their order."""
+    for source in sources:
+        first[source] += 1
+    for source in range(1, len(first)):
+        first[source] += first[source - 1]
+    for edge in range(len(sources) - 1, -1, -1):
+        first[sources[edge]] -= 1
+        listed[first[sources[edge]]] = targets[edge]
 
 
 @kernel

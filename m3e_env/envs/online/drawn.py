@@ -35,7 +35,7 @@ class Drawn:
             self.latency.flags.writeable = False
             times = Instance.times_alone(cast(Instance, self))
             shortest = functools.reduce(np.minimum, times.T)  # `min` is slow along so short an axis
-        request = np.repeat(np.arange(len(draw.arrival)), np.diff(draw.starts))
+        request = np.arange(len(draw.arrival)).repeat(draw.starts[1:] - draw.starts[:-1])
         self.graph = graph_from_arrays(
             draw.edges, request, draw.arrival, draw.deadline, draw.weight, shortest
         )

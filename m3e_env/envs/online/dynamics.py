@@ -4,7 +4,7 @@ import numpy as np
 
 from m3e_env.base.compiled import inner
 from m3e_env.base.records import widened
-from m3e_env.envs.online.offer import fill_offer, make_ready, withdraw
+from m3e_env.envs.online.offer import fill_offer, make_ready, retire, withdraw
 from m3e_env.envs.online.ready import NONE, words_for
 from m3e_env.envs.online.state import BLOCKED, DONE, RUNS, Core, Job, Progress, View
 from m3e_env.envs.online.tables import Pair, Row, Terms
@@ -20,7 +20,7 @@ def begin(view: View) -> None:
     episode, setup = view.episode, view.setup
     episode.jobs, episode.cores, episode.requests = setup.jobs, setup.cores, setup.requests
     episode.scale, episode.to_come, episode.idle = setup.scale, setup.requests, setup.cores
-    episode.last_job = episode.last_core = NONE
+    episode.last_job = episode.last_core = episode.oldest = episode.newest = NONE
     for index in range(setup.cores):
         make_idle(view.running, index)
         core: Core = view.cores[index]
@@ -183,7 +183,7 @@ def _end(view: View, core_index: int) -> None:
     request.jobs_left -= 1
     if request.jobs_left == 0:
         request.end = episode.now
-        episode.live -= 1
+        retire(view, request)
         episode.on_time -= terms.deadline < np.inf and not request.hopeless
         if request.hopeless and not is_late(request.end, terms.deadline):
             request.hopeless = False

@@ -15,13 +15,15 @@ from m3e_env.envs.online.drawn import Drawn
 from m3e_env.envs.online.dynamics import act, begin, is_legal
 from m3e_env.envs.online.features import observe
 from m3e_env.envs.online.layout import OnlineLayout
-from m3e_env.envs.online.raw import write_raw
-from m3e_env.envs.online.state import State, state_shapes, view_of
+from m3e_env.envs.online.raw import new_numbering, write_raw
+from m3e_env.envs.online.state import Episode, State, state_shapes, view_of
 from m3e_env.envs.online.tables import Room, Shapes, Tables, table_shapes, write_table
 from m3e_env.envs.raw import RawObservations
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.mapping import Mapping
 from m3e_env.problem.objectives import objective_named
+
+_NO_EPISODE = np.zeros(1, Episode.dtype)
 
 
 class OnlineEpisodes(BaseEpisodes):
@@ -41,6 +43,7 @@ class OnlineEpisodes(BaseEpisodes):
         self._instances: dict[int, Instance | None] = {}  # what each table holds; None for a draw
         self._room = Room(0, 0, 0)
         self.state, self.tables = self._allocated(self._room)
+        self._numbering = new_numbering(self._room)
 
     @property
     def finished(self) -> Flags:
@@ -61,9 +64,7 @@ class OnlineEpisodes(BaseEpisodes):
         self.layout.check_fits(instance.num_jobs, instance.num_cores)
         table = self._table_for(which, instance, owner)
         self.load(instance, table)
-        self.state.episodes[which] = 0
-        self.state.episodes["table"][which] = table
-        _begin(self.state, self.tables, which)
+        _begin(self.state, self.tables, which, table, _NO_EPISODE)
         if observations is not None:
             _observe(self.state, self.tables, which, observations)
 
@@ -84,7 +85,7 @@ class OnlineEpisodes(BaseEpisodes):
         return _step(self.state, self.tables, low, high, actions, observations, rewards)
 
     def _write_raw(self, observations: RawObservations) -> None:
-        write_raw(self.state, self.tables, observations)
+        write_raw(self.state, self.tables, observations, self._numbering)
 
     def observe(self) -> Observations:
         observations = self.new_observations()
@@ -99,7 +100,7 @@ class OnlineEpisodes(BaseEpisodes):
 
     def slot_jobs(self, index: int) -> Ints:
         filled = np.arange(self.slots) < self.state.episodes["offered"][index]
-        return np.where(filled, self.state.offer[index], -1)
+        return np.where(filled, self.state.offer[index].astype(np.int64), -1)
 
     def mapping(self, index: int) -> Mapping:
         """Of a finished episode. A job that was kept waiting has its start as `not_before`."""
@@ -120,11 +121,7 @@ class OnlineEpisodes(BaseEpisodes):
         for table, held in () if isinstance(instance, Drawn) else self._instances.items():
             if held is instance:
                 return table
-        others = self.state.episodes["jobs"] > 0
-        others[which] = False
-        taken = np.zeros(self.count, bool)
-        taken[self.state.episodes["table"][others]] = True
-        return int(taken.argmin()) if taken[owner] else owner
+        return _free_table(self.state.episodes, which, owner, np.zeros(self.count, np.int64))
 
     def _make_room(self, needed: Room, tables_in_use: int) -> None:
         sizes = zip(needed, self._room, strict=True)
@@ -144,6 +141,7 @@ class OnlineEpisodes(BaseEpisodes):
             for owner in self._instances:  # the pages of the others stay untouched, and take no memory
                 grown[(slice(owner, owner + 1), *map(slice, old.shape[1:]))] = old[owner]
         self.state, self.tables, self._room = grown_state, grown_tables, room
+        self._numbering = new_numbering(room)
 
     def _shapes(self, room: Room) -> tuple[Shapes, Shapes]:
         return state_shapes(room, self.max_cores, self.slots), table_shapes(room, self.max_cores)
@@ -154,8 +152,23 @@ class OnlineEpisodes(BaseEpisodes):
 
 
 @kernel
-def _begin(state: State, tables: Tables, which: Ints) -> None:
+def _free_table(episodes: np.ndarray, leaving: Ints, wish: int, players: Ints) -> int:
+    """One that no episode plays but those `leaving`, and `wish` if that is such a one."""
+    for episode in episodes:
+        players[episode.table] += episode.jobs > 0
+    for index in leaving:
+        players[episodes[index].table] -= episodes[index].jobs > 0
+    table = 0 if players[wish] else wish
+    while players[table]:
+        table += 1
+    return table
+
+
+@kernel
+def _begin(state: State, tables: Tables, which: Ints, table: int, zero: np.ndarray) -> None:
     for index in which:
+        state.episodes[index] = zero[0]
+        state.episodes[index].table = table
         begin(view_of(state, tables, index))
 
 

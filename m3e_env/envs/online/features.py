@@ -205,7 +205,7 @@ def _describe_jobs(
 
 @inner
 def _under_sharing(view: View, scene: _Scene, core: int, pair: Lanes) -> tuple[Lanes, Lanes]:
-    """A job's time beside the running jobs, and the shares of speed that they lose, each times its urgency."""
+    """A job's time beside the running jobs, and the shares of speed that they lose, times their urgencies."""
     binds, drag = scene.demand + pair.demand > view.setup.bandwidth, 0.0 * pair.demand
     if not any_of(binds):
         return pair.time, drag

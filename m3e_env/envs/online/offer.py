@@ -1,4 +1,4 @@
-"""The ready jobs, which of their requests are hopeless, and the jobs on offer."""
+"""The ready jobs, which requests are live and which hopeless, and the jobs on offer."""
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def make_ready(view: View, job: int) -> None:
             episode.first_seen = episode.now
         episode.to_come -= 1
         request.known = episode.requests - episode.to_come
-        episode.live += 1
+        _enlist(view, widened(row.request))
         episode.on_time += terms.deadline < np.inf
         episode.last_seen = episode.now
         episode.seen_weight += terms.weight
@@ -37,6 +37,31 @@ def make_ready(view: View, job: int) -> None:
     its: Job = view.jobs[job]
     its.status, its.ready_at = READY, episode.now
     _enter(view, job, row.place + episode.jobs * request.hopeless)
+
+
+@inner
+def _enlist(view: View, index: int) -> None:
+    episode = view.episode
+    view.requests[index].older, view.requests[index].newer = episode.newest, NONE
+    if episode.live:
+        view.requests[episode.newest].newer = index
+    else:
+        episode.oldest = index
+    episode.newest, episode.live = index, episode.live + 1
+
+
+@inner
+def retire(view: View, request: Progress) -> None:
+    """Take a request that has ended out of the live ones."""
+    if request.older == NONE:
+        view.episode.oldest = request.newer
+    else:
+        view.requests[request.older].newer = request.newer
+    if request.newer == NONE:
+        view.episode.newest = request.older
+    else:
+        view.requests[request.newer].older = request.older
+    view.episode.live -= 1
 
 
 @inner
@@ -76,7 +101,7 @@ def fill_offer(view: View) -> None:
         place = least_from(view.ready[0], 2 * jobs, widened(0))
         if place == NONE or place >= jobs:
             break
-        job = widened(view.rows[place].job_here)
+        job = widened(view.by_place[place])
         if view.rows[job].latest_start >= episode.now:
             break
         if not view.requests[view.rows[job].request].hopeless:
@@ -95,7 +120,7 @@ def fill_offer(view: View) -> None:
             place = least_from(view.ready[0], 2 * jobs, place + 1)
         if place == NONE:
             break
-        job = widened(view.rows[place if place < jobs else place - jobs].job_here)
+        job = widened(view.by_place[place if place < jobs else place - jobs])
         if place < jobs and view.requests[view.rows[job].request].hopeless:  # through another of its jobs
             withdraw(view, job)
             _enter(view, job, jobs + place)

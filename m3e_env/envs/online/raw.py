@@ -10,10 +10,11 @@ import numpy as np
 
 from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_EDGES
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner, kernel
+from m3e_env.base.records import widened
 from m3e_env.envs.online.ready import NONE
 from m3e_env.envs.online.state import DONE, RUNS, Job, State, View, view_of
-from m3e_env.envs.online.tables import Pair, Row, Tables, Terms
+from m3e_env.envs.online.tables import Pair, Room, Row, Tables, Terms
 from m3e_env.envs.raw import RawObservations, amounts, clipped, codes, indices
 from m3e_env.simulation.events import IDLE
 
@@ -76,90 +77,106 @@ def raw_spaces(slots: int, jobs: int, cores: int, edges: int) -> Raw:
     )
 
 
-class _Numbering(NamedTuple):
-    """Working memory. NONE stands for what is not shown."""
+class Numbering(NamedTuple):
+    """Working memory, of which only the live requests' part is written. The rest is stale."""
 
-    seen: Ints  # the requests, in the order of being seen
-    number: Ints  # each request's among those shown
-    next_row: Ints  # for each request's next job
+    number: Ints  # each live request's among those shown, or NONE
     row: Ints  # each job's
-    job: Ints  # each row's
 
 
-def write_raw(state: State, tables: Tables, observations: RawObservations) -> None:
-    sizes = 3 * [state.requests.shape[1]] + 2 * [state.jobs.shape[1]]
-    _write(state, tables, Raw(**observations), _Numbering(*(np.empty(size, np.int64) for size in sizes)))
+def new_numbering(room: Room) -> Numbering:
+    return Numbering(np.empty(room.requests, np.int64), np.empty(room.jobs, np.int64))
+
+
+def write_raw(state: State, tables: Tables, observations: RawObservations, numbering: Numbering) -> None:
+    _write(state, tables, Raw(**observations), numbering)
 
 
 @kernel
-def _write(state: State, tables: Tables, raw: Raw, numbering: _Numbering) -> None:
+def _write(state: State, tables: Tables, raw: Raw, numbering: Numbering) -> None:
     for index in range(len(state.episodes)):
         view = view_of(state, tables, index)
         episode, setup = view.episode, view.setup
         raw.left_out[index, 0] = _choose_requests(view, numbering, raw.job_status.shape[1])
-        edges = 0
-        for row in range(_number_jobs(view, numbering)):
-            job = numbering.job[row]
-            _write_job(view, job, raw, index, row)
-            raw.job_request[index, row] = numbering.number[view.rows[job].request]
-            for successor in view.successors[view.rows[job].first_edge : view.rows[job].stop_edge]:
-                if numbering.row[successor] != NONE:
-                    if edges < raw.edges.shape[1]:
-                        raw.edges[index, edges, 0], raw.edges[index, edges, 1] = row, numbering.row[successor]
-                    edges += 1
+        _number_jobs(view, numbering)
+        edges, request = 0, _oldest(view)
+        while request != NONE:
+            job = widened(view.terms[request].first_job if numbering.number[request] != NONE else NONE)
+            while job != NONE:
+                row = numbering.row[job]
+                _write_job(view, job, raw, index, row)
+                raw.job_request[index, row] = numbering.number[request]
+                for successor in view.successors[view.rows[job].first_edge : view.rows[job].stop_edge]:
+                    later = _row_of(view, numbering, widened(successor))
+                    if later != NONE:
+                        if edges < raw.edges.shape[1]:
+                            raw.edges[index, edges, 0], raw.edges[index, edges, 1] = row, later
+                        edges += 1
+                job = widened(view.next_job[job])
+            request = widened(view.requests[request].newer)
         raw.left_out[index, 1] = max(edges - raw.edges.shape[1], 0)
         for core in range(episode.cores):
             raw.core_valid[index, core] = 1
             if view.cores[core].job != IDLE:
-                raw.core_job[index, core] = numbering.row[view.cores[core].job]
+                raw.core_job[index, core] = _row_of(view, numbering, view.cores[core].job)
                 raw.core_left[index, core] = view.cores[core].left
         for slot in range(episode.offered):
-            raw.slot_jobs[index, slot] = numbering.row[view.offer[slot]]
+            raw.slot_jobs[index, slot] = _row_of(view, numbering, widened(view.offer[slot]))
         raw.bandwidth[index, 0], raw.fair[index, 0] = setup.bandwidth, setup.fair
         raw.static_energy[index, 0] = clipped(setup.static_power * setup.cycle_seconds)
         raw.now[index, 0], raw.to_come[index, 0] = clipped(episode.now), episode.to_come > 0
 
 
+@inner
+def _oldest(view: View) -> int:
+    """NONE in an episode that has not been started, too."""
+    return view.episode.oldest if view.episode.live else NONE
+
+
+@inner
+def _row_of(view: View, numbering: Numbering, job: int) -> int:
+    """NONE if it is not shown."""
+    owner = view.rows[job].request
+    is_live = view.requests[owner].known > 0 and view.requests[owner].jobs_left > 0
+    return numbering.row[job] if is_live and numbering.number[owner] != NONE else NONE
+
+
 @kernel
-def _choose_requests(view: View, numbering: _Numbering, room: int) -> int:
+def _choose_requests(view: View, numbering: Numbering, room: int) -> int:
     """Mark the live requests that fit, first those on offer and those that run. Counts the jobs left out."""
-    episode, live_jobs, free = view.episode, 0, room
-    for request in range(episode.requests):
+    episode, left_out, request = view.episode, 0, _oldest(view)
+    while request != NONE:
         numbering.number[request] = NONE
-        if view.requests[request].known:
-            numbering.seen[view.requests[request].known - 1] = request
-            live_jobs += view.terms[request].jobs if view.requests[request].jobs_left else 0
-    first_seen = episode.offered + episode.cores
-    for place in range(first_seen + episode.requests - episode.to_come):
-        if place < first_seen:
+        left_out += view.terms[request].jobs
+        request = widened(view.requests[request].newer)
+    first_live, next_live = episode.offered + episode.cores, _oldest(view)
+    for place in range(first_live + episode.live):
+        if place < first_live:
             job = view.offer[place] if place < episode.offered else view.cores[place - episode.offered].job
             if job == IDLE:
                 continue
-            request = view.rows[job].request
+            request = widened(view.rows[job].request)
         else:
-            request = numbering.seen[place - first_seen]
+            request, next_live = next_live, widened(view.requests[next_live].newer)
         jobs = view.terms[request].jobs
-        if numbering.number[request] == NONE and view.requests[request].jobs_left and jobs <= free:
+        if numbering.number[request] == NONE and jobs <= room:
             numbering.number[request] = 0
-            free -= jobs
-    return live_jobs - (room - free)
+            room, left_out = room - jobs, left_out - jobs
+    return left_out
 
 
 @kernel
-def _number_jobs(view: View, numbering: _Numbering) -> int:
-    """Give the marked requests their numbers and their jobs their rows. Counts the rows."""
-    episode, shown, rows = view.episode, 0, 0
-    for request in numbering.seen[: episode.requests - episode.to_come]:
+def _number_jobs(view: View, numbering: Numbering) -> None:
+    """Give the marked requests their numbers, and their jobs their rows."""
+    shown, rows, request = 0, 0, _oldest(view)
+    while request != NONE:
         if numbering.number[request] != NONE:
-            numbering.number[request], numbering.next_row[request] = shown, rows
-            shown, rows = shown + 1, rows + view.terms[request].jobs
-    for job in range(episode.jobs):
-        owner = view.rows[job].request
-        numbering.row[job] = NONE
-        if numbering.number[owner] != NONE:
-            numbering.row[job], numbering.job[numbering.next_row[owner]] = numbering.next_row[owner], job
-            numbering.next_row[owner] += 1
-    return rows
+            numbering.number[request], job = shown, widened(view.terms[request].first_job)
+            shown += 1
+            while job != NONE:
+                numbering.row[job], job = rows, widened(view.next_job[job])
+                rows += 1
+        request = widened(view.requests[request].newer)
 
 
 @kernel

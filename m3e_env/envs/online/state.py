@@ -6,7 +6,7 @@ import numpy as np
 
 from m3e_env.base.arrays import Ints
 from m3e_env.base.compiled import inlined
-from m3e_env.base.records import Int32, Record
+from m3e_env.base.records import INDEX, Index, Int32, Record
 from m3e_env.envs.online.ready import words_for
 from m3e_env.envs.online.tables import Room, Setup, Shapes, Tables
 from m3e_env.simulation.events import RUNNING
@@ -18,7 +18,7 @@ OFFERED_RIVALS = 8  # the first slots, whose requests every job is compared with
 class Episode(Record):
     """An episode's totals."""
 
-    table: int  # which of `Tables` it plays; the only field that points there
+    table: Index  # which of `Tables` it plays; the only field that points there
     jobs: int  # 0 until it is started
     cores: int
     requests: int
@@ -35,7 +35,9 @@ class Episode(Record):
     # What a scheduler knows of the requests that it has seen.
     to_come: int  # requests not seen yet; it may know only whether there are any
     live: int  # seen and unfinished
-    on_time: int  # of those, the ones with a deadline that are not hopeless
+    oldest: int  # the first and the last of those to be seen, or NONE
+    newest: int
+    on_time: int  # the live ones with a deadline that are not hopeless
     first_seen: float  # when the first was
     last_seen: float
     seen_weight: float  # sums over them all
@@ -44,8 +46,8 @@ class Episode(Record):
     seen_haste: float  # of 1 / the time from being seen to the deadline
     ready_work: float  # the best times of all jobs that have been ready
     # The objectives' accounts, which depend on the future.
-    arrived: int  # requests
-    due: int  # requests whose deadlines have passed
+    arrived: Index  # requests
+    due: Index  # requests whose deadlines have passed
     energy: float  # joules of the started jobs
     missed: float  # `misses` so far
     doomed: float  # the same, with the requests that are hopeless
@@ -78,7 +80,7 @@ class Job(Record):
     end: float
     ready_at: float
     blockers: Int32  # what it still waits for
-    place: Int32  # among the ready jobs: its row's place, plus the number of jobs if it is hopeless
+    place: Index  # among the ready jobs: its row's place, plus the number of jobs if it is hopeless
     core: Int32  # NONE until it starts
     step: Int32  # how many jobs started before it
     status: Int32
@@ -92,9 +94,11 @@ class Progress(Record):
     work: float  # the best times of its jobs that have not started
     transfer: float  # their least transfers
     known: Int32  # 0 while unseen, then its number in the order of being seen, from 1
+    older: Int32  # while it is live, the live requests seen just before and after it, or NONE
+    newer: Int32
     jobs_left: Int32
     active: Int32  # its jobs that are ready or run
-    rival: Int32  # its index in `rivals`, if it is there
+    rival: Index  # its index in `rivals`, if it is there
     hopeless: bool  # a ready job of it passed its latest start
     missed: bool  # its deadline has passed without its end
 
@@ -102,8 +106,8 @@ class Progress(Record):
 class Rival(Record):
     """Working memory: a request that runs or is among the first on offer."""
 
-    request: int
-    job: int  # the one of those with the longest path
+    request: Index
+    job: Index  # the one of those with the longest path
     path: float  # from now to its earliest end
     due_in: float  # cycles to its deadline; infinite if it has none or cannot meet it
 
@@ -114,11 +118,11 @@ class State(NamedTuple):
     episodes: np.ndarray
     running: np.ndarray  # the event kernel's, which holds the truth
     cores: np.ndarray
-    idle: Ints  # the idle cores, in order
+    idle: np.ndarray  # the idle cores, in order
     jobs: np.ndarray
     requests: np.ndarray
     ready: Ints  # lanes of places: all ready jobs, and then those that each core allows
-    offer: Ints  # each slot's job
+    offer: np.ndarray  # each slot's job
     rivals: np.ndarray
 
 
@@ -129,11 +133,11 @@ def state_shapes(room: Room, cores: int, slots: int) -> Shapes:
         ((), Episode.dtype),
         ((cores,), RUNNING),
         ((cores,), Core.dtype),
-        ((cores,), whole),
+        ((cores,), INDEX),
         ((jobs,), Job.dtype),
         ((requests,), Progress.dtype),
         ((1 + cores, words_for(2 * jobs)), whole),
-        ((slots,), whole),
+        ((slots,), INDEX),
         ((cores + OFFERED_RIVALS,), Rival.dtype),
     ]
 
@@ -145,16 +149,18 @@ class View(NamedTuple):
     setup: Setup
     running: np.ndarray
     cores: np.ndarray
-    idle: Ints
+    idle: np.ndarray
     jobs: np.ndarray
     requests: np.ndarray
     ready: Ints
-    offer: Ints
+    offer: np.ndarray
     rivals: np.ndarray
     pairs: np.ndarray
     rows: np.ndarray
     terms: np.ndarray
     successors: np.ndarray
+    by_place: np.ndarray
+    next_job: np.ndarray
 
 
 @inlined
@@ -177,4 +183,6 @@ def view_of(state: State, tables: Tables, index: int) -> View:
         tables.rows[table],
         tables.terms[table],
         tables.successors[table],
+        tables.by_place[table],
+        tables.next_job[table],
     )

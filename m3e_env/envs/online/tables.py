@@ -9,7 +9,7 @@ import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.compiled import kernel
-from m3e_env.base.records import Int32, Record
+from m3e_env.base.records import INDEX, Index, Int32, Record
 from m3e_env.envs.online.drawn import Drawn
 from m3e_env.envs.online.ready import NONE
 from m3e_env.problem.graph import Graph
@@ -35,13 +35,12 @@ class Row(Record):
     latest_start: float  # for its request to be on time; infinite with no deadline
     least_transfer: float  # its least bytes, over the bandwidth
     least_energy: float
-    request: Int32
-    place: Int32  # in the order of the offer
-    job_here: Int32  # the job whose place is this row's index
+    request: Index
+    place: Index  # in the order of the offer
     blockers: Int32  # its predecessors, and its request's arrival if none of them is in that request
     next_entry: Int32  # the request's next job that waits for the arrival, or NONE
-    first_edge: Int32  # its successors are successors[first_edge:stop_edge]
-    stop_edge: Int32
+    first_edge: Index  # its successors are successors[first_edge:stop_edge]
+    stop_edge: Index
 
 
 class Terms(Record):
@@ -56,9 +55,10 @@ class Terms(Record):
     miss_share: float  # what missing its deadline adds to `misses`
     antt_share: float  # what each cycle from its arrival to its end adds to `antt`
     jobs: Int32
+    first_job: Int32
     first_entry: Int32
-    by_arrival: Int32  # the request that has this record's index in the order of arrivals
-    by_deadline: Int32
+    by_arrival: Index  # the request that has this record's index in the order of arrivals
+    by_deadline: Index
 
 
 class Setup(Record):
@@ -84,6 +84,8 @@ class Tables(NamedTuple):
     rows: np.ndarray
     terms: np.ndarray
     successors: np.ndarray
+    by_place: np.ndarray  # the job that has each place
+    next_job: np.ndarray  # for each job, the next of its request by index, or NONE
 
 
 class Room(NamedTuple):
@@ -105,7 +107,9 @@ def table_shapes(room: Room, cores: int) -> Shapes:
         ((jobs, cores), Pair.dtype),
         ((jobs,), Row.dtype),
         ((requests,), Terms.dtype),
-        ((edges,), np.dtype(np.int32)),
+        ((edges,), INDEX),
+        ((jobs,), INDEX),
+        ((jobs,), np.dtype(np.int32)),
     ]
 
 
@@ -176,6 +180,9 @@ def _write(
         its.work += rows[job].best
         its.transfer += rows[job].least_transfer
         its.jobs += 1
+    for job in range(setup.jobs - 1, -1, -1):
+        its = terms[rows[job].request]
+        tables.next_job[table, job], its.first_job = its.first_job, job
     if setup.objective < MISSES:  # it follows from the makespan and the energy
         span = max(span, work / setup.cores, transfer)
         scale = objective_value(setup.objective, span, least_energy, setup.static_power, setup.cycle_seconds)
@@ -220,13 +227,13 @@ def _write_terms(terms: np.ndarray, graph: Graph) -> None:
         its.miss_share = its.weight / due if its.deadline < np.inf else 0.0
         its.antt_share = its.weight / total / graph.alone[request]
         its.length = its.work = its.transfer = 0.0
-        its.jobs, its.first_entry = 0, NONE
+        its.jobs, its.first_job, its.first_entry = 0, NONE, NONE
 
 
 @kernel
 def _write_orders(tables: Tables, table: int, jobs: Ints, by_arrival: Ints, by_deadline: Ints) -> None:
     rows, terms = tables.rows[table], tables.terms[table]
     for place in range(len(jobs)):
-        rows[place].job_here, rows[jobs[place]].place = jobs[place], place
+        tables.by_place[table, place], rows[jobs[place]].place = jobs[place], place
     for place in range(len(by_arrival)):
         terms[place].by_arrival, terms[place].by_deadline = by_arrival[place], by_deadline[place]
