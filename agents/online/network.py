@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from agents.online.scheduler import WAIT
 from m3e_env.base.compiled import inner, kernel
+from m3e_env.base.lanes import instruction
 from m3e_env.envs.online.dynamics import act
 from m3e_env.envs.online.episodes import OnlineEpisodes
 from m3e_env.envs.online.features import WIDTH, describe_pairs
@@ -57,13 +57,13 @@ def _best_pair(view: View, blocks: Floats32, features: Floats32) -> tuple[int, i
             if view.pairs[view.offer[slot], core].time < np.inf:
                 pair, score = features[(slot * len(view.idle) + core) * WIDTH :], np.float32(0.0)
                 for block in range(len(blocks)):
-                    score += _score_block(blocks[block], pair)  # type: ignore[call-arg]
+                    score += _score_block(blocks[block], pair)
                 if score > best:
                     best, best_slot, best_core = score, slot, core
     return best_slot, best_core
 
 
-@intrinsic
+@instruction
 def _score_block(typing_context: Any, block: Any, pair: Any) -> Any:
     """`block[-1] @ relu(pair @ block[:-1])` in vector instructions, with the same bits on every machine.
 

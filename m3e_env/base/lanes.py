@@ -135,7 +135,7 @@ def _invert(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 class _Fields(AttributeTemplate):
     key = _LanesOf
 
-    def generic_resolve(self, records: _LanesOf, name: str) -> Any:
+    def generic_resolve(self, records: _LanesOf, name: str) -> Any:  # type: ignore[override]
         return _LanesOf(_element(records.element.typeof(name)))
 
 
@@ -166,7 +166,9 @@ def counting(typing_context: Any, first: Any, stop: Any) -> Any:
 @instruction
 def at(typing_context: Any, array: Any, *indices: Any) -> Any:
     """`array[indices]` for each lane. No index may be negative."""
-    kinds = indices[0] if isinstance(indices[0], types.BaseTuple) else types.StarArgTuple.from_types(indices)
+    kinds: Any = (
+        indices[0] if isinstance(indices[0], types.BaseTuple) else types.StarArgTuple.from_types(indices)
+    )
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source = context.make_array(array)(context, builder, arguments[0])

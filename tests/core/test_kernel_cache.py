@@ -111,6 +111,11 @@ def test_other_edits_do_not(run):
         assert run(old, new) == (UNEDITED, False), new
 
 
+def test_a_change_to_the_operators_of_lanes_compiles_again(run, monkeypatch):
+    monkeypatch.setattr("m3e_env.base.lanes._EXTREMES", {min: ">", max: "<"})
+    assert run() == (UNEDITED, True)
+
+
 def test_a_damaged_cache_compiles_again_and_is_mended(run, tmp_path):
     def hollowed(stored):
         third = len(stored) // 3

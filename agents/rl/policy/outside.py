@@ -59,7 +59,8 @@ def policy_solver(
         fn: `fn(observations, masks)` returns one action a row, or one row of logits.
         window: The jobs on offer. By default the environment's: 1 on groups, and 8 online.
         order: The order of the offer, on groups.
-        max_jobs: The padding of jobs. By default there is none.
+        max_jobs: The padding of jobs. By default there is none. Online, set it for raw observations or
+            `window=None`: the arrays' sizes would otherwise tell the policy how many jobs are to come.
         max_cores: The padding of cores. By default there is none.
         sample: The function for drawn rollouts; by default `fn`. Logits are drawn from with the solver's
             seed. A function that returns actions must bring its own randomness.
