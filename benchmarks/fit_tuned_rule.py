@@ -32,7 +32,7 @@ def try_points(points, instance, patience):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--generations", type=int, default=80)
+    parser.add_argument("--generations", type=int, default=800)
     parser.add_argument("--patience", type=float, default=0.0, help="as in `m3e train --algo es`")
     flags = parser.parse_args()
     draw, validation = train_generator("realtime"), load_suite("realtime", "validation").cases

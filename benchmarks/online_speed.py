@@ -114,8 +114,8 @@ def lengths():
         instance = stream(jobs, rate)
         env = gymnasium.make(ONLINE, instance=instance, **arguments)
         actions = episode(env, legal=True)
-        name = f"{'raw' if arguments else 'single'}, {jobs:,} jobs, {backlog(instance, actions):.1f} live requests"
-        players[name] = one_by_one(env, [actions])
+        kind, live = "raw" if arguments else "single", backlog(instance, actions)
+        players[f"{kind}, {jobs:,} jobs, {live:.1f} live requests"] = one_by_one(env, [actions])
     return players
 
 

@@ -1,14 +1,12 @@
 """Evolution strategies for online schedulers: what an episode costs, and which way to step."""
 
-import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from agents.online.scheduler import Player, started
-from m3e_env import Instance, Request
+from m3e_env import Instance
 from m3e_env.base.arrays import Floats
 
 _SHARPNESS = 8  # of the smoothed miss, which is a half at the deadline and 0.14 at 0.8 of the way there
@@ -62,41 +60,3 @@ def uphill(noise: Floats, costs: Sequence[Floats]) -> Floats:
         return np.zeros(noise.shape[1])
     weights = (rises / (spreads + spreads.mean())).ravel()  # so that no erratic instance drowns the others
     return weights @ noise / np.linalg.norm(weights)
-
-
-def varied(instance: Instance, rng: np.random.Generator) -> Instance:
-    """The same requests with other cores, bandwidth, load and deadlines, and sometimes the other sharing."""
-    count = instance.num_cores
-    if instance.allowed is None and rng.random() < 0.5:
-        count = int(rng.integers(1, 2 * count + 1))
-    cores = np.arange(count) if count == instance.num_cores else rng.integers(instance.num_cores, size=count)
-    tables: dict[str, Any] = {
-        name: table[:, cores]
-        for name in ("latency", "demand", "energy", "forecast", "allowed")
-        if (table := getattr(instance, name)) is not None
-    }
-    growth, (memory, pace) = count / instance.num_cores, 2 ** rng.uniform(-1, 1, 2)
-    sharing = "proportional" if rng.random() < 0.2 else instance.sharing
-    chip = Instance.from_tables(
-        bandwidth=instance.bytes_per_cycle * growth * memory,
-        **tables,
-        edges=instance.edges,
-        requests=instance.requests,
-        sharing=sharing,
-        static_power=instance.static_power,
-        clock_ghz=instance.clock_ghz,
-    )
-    slower = chip.graph.alone / instance.graph.alone
-    gap = math.sqrt(slower.mean()) / (growth * pace)
-    leeway, undated = 2 ** rng.uniform(-0.5, 2), rng.choice([0.0, 0.3, 1.0], p=[0.6, 0.2, 0.2])
-    stretch = {
-        tenant: None if rng.random() < undated else leeway * 2 ** rng.uniform(-0.3, 0.7)
-        for tenant in dict.fromkeys(instance.tenants)
-    }
-    requests = []
-    for request, its_slower in zip(instance.requests, slower.tolist(), strict=True):
-        arrival, factor = request.arrival * gap, stretch[instance.tenants[request.jobs[0]]]
-        due_in = None if request.deadline is None else request.deadline - request.arrival
-        deadline = None if due_in is None or factor is None else arrival + due_in * its_slower * factor
-        requests.append(Request(request.jobs, arrival, deadline, request.weight))
-    return replace(chip, requests=requests)

@@ -47,22 +47,22 @@ class Numbers(NamedTuple):
 
 
 FITTED = Numbers(
-    own_path=0.963,
-    work_ahead=0.123,
-    transfer_ahead=0.131,
-    laxity=0.168,
-    size=0.658,
-    weight=0.471,
-    queue=0.756,
-    rent=0.387,
-    drag_floor=0.0195,
-    drag_claim=0.101,
-    drag_behind=0.0584,
-    risk_floor=0.0962,
-    risk_claim=1.76,
-    risk_memory=0.353,
-    power=0.46,
-    caution=1.1,
+    own_path=0.815,
+    work_ahead=0.274,
+    transfer_ahead=0.119,
+    laxity=0.063,
+    size=0.742,
+    weight=0.607,
+    queue=0.863,
+    rent=1.01,
+    drag_floor=0.011,
+    drag_claim=0.0795,
+    drag_behind=0.00628,
+    risk_floor=0.048,
+    risk_claim=1.64,
+    risk_memory=0.0894,
+    power=0.596,
+    caution=0.231,
 )
 
 

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from agents import make_solver
-from agents.online.evolution import costs_of, uphill, varied
+from agents.online.evolution import costs_of, uphill
+from agents.online.variation import varied
 from agents.rl.policy.checkpoint import load_checkpoint
 from agents.rl.training import train
 from m3e_env import InputError, Instance, Request, read_scenario
@@ -45,7 +46,7 @@ def test_uphill_is_along_the_gradient_and_zero_on_a_plateau():
 
 def test_varied_instances_keep_their_jobs_and_differ_in_all_else():
     rng, instance = np.random.default_rng(0), random_requests(0, 20, 3, ("edges", "requests", "sharing"))
-    others = [varied(instance, rng) for _ in range(40)]
+    others = [varied(instance, rng) for _ in range(100)]
     for other in others:
         assert [request.jobs for request in other.requests] == [request.jobs for request in instance.requests]
         assert np.array_equal(other.edges, instance.edges)
@@ -54,6 +55,24 @@ def test_varied_instances_keep_their_jobs_and_differ_in_all_else():
     assert {np.isfinite(other.graph.deadline).any() for other in others} == {True, False}
     restricted = random_requests(0, 20, 3)
     assert np.array_equal(varied(restricted, rng).allowed, restricted.allowed)
+
+
+def test_as_frames_a_request_is_due_when_its_tenants_next_one_comes():
+    instance = read_scenario("ncf:rate=400,dlrm:rate=100:deadline=9x", duration=0.03).instance("S2")
+    rng, tightest = np.random.default_rng(0), []
+    for other in (varied(instance, rng) for _ in range(60)):
+        graph, tenants = other.graph, np.array([other.tenants[each.jobs[0]] for each in other.requests])
+        own = [tenants == tenant for tenant in set(tenants)]
+        if all(graph.deadline[its][:-1] == pytest.approx(graph.arrival[its][1:]) for its in own):
+            assert np.array_equal(other.latency, instance.latency)
+            tightest.append(((graph.deadline - graph.arrival) / graph.alone).min())
+    assert 15 < len(tightest) < 35
+    assert 0.8 < min(tightest) < 1 < 1.5 < max(tightest) < 1.75
+
+
+def test_requests_that_all_come_at_once_have_no_gaps_and_still_vary():
+    rng, instance = np.random.default_rng(0), read_scenario("ncf,dlrm").instance("S2")
+    assert not any(varied(instance, rng).graph.arrival.any() for _ in range(20))
 
 
 def test_a_run_learns_to_beat_edf_on_unseen_streams_and_resumes_to_the_same_weights(tmp_path):

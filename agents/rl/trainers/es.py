@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector
 
-from agents.online.evolution import Trial, try_players, uphill, varied
+from agents.online.evolution import Trial, try_players, uphill
 from agents.online.network import packed, play_greedily
 from agents.online.scheduler import started
+from agents.online.variation import varied
 from agents.rl.config import TrainingConfig
 from agents.rl.own_code import Additions
 from agents.rl.policy.inference import Weights
