@@ -17,6 +17,7 @@ from m3e_bench.report.contents import Contents
 from m3e_bench.report.energy import time_title
 from m3e_bench.report.grid import AXES, Grid
 from m3e_bench.report.statistics import TIE, gap_curve, reference_of
+from m3e_bench.report.style import SMALL
 from m3e_bench.report.tenant_figure import tenants_figure
 from m3e_bench.report.text import is_time
 from m3e_env.analysis import write_jobs_csv
@@ -57,6 +58,10 @@ def draw_figures(contents: Contents) -> dict[str, Figure]:
     if contents.energies:
         titled = [line._replace(method=grid.title_of(line.method)) for line in contents.energies]
         drawn["energy"] = figures.energy_figure(titled, time_title(grid))
+    if contents.comparisons:
+        for name in drawn.keys() & {"tenants", "energy"}:  # a PDF leaves the page's caption behind
+            drawn[name].suptitle("All designs pooled", fontsize=SMALL)
+            drawn[name].set_figheight(drawn[name].get_figheight() + 0.15)
     if contents.compares_methods and not grid.run.goal.of_requests:
         drawn["throughput"] = figures.throughput_figure(grid)
     if samples := [row.samples for searches in grid.methods for row in searches.ok]:

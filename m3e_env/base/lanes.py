@@ -5,8 +5,8 @@ numba vectorises only plain loops over arrays. Lanes do the same for records tha
     row = at(rows, jobs)  # the four records with those indices
     slack = where(row.dated, max(row.deadline - now, 0.0), np.inf)
 
-Arithmetic, comparisons, `&`, `~`, `min` and `max` work on each lane, and a plain number stands for four of
-it. A lane gets the bits that the plain number would, so one function can serve both.
+`+ - * / < <= == != > & ~`, `min` and `max` work on each lane, and a plain number stands for four of it.
+A lane gets the bits that the plain number would, so one function can serve both.
 """
 
 import operator
@@ -152,13 +152,11 @@ def counting(typing_context: Any, first: Any, stop: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         first, stop = arguments
-        last, numbers = (
-            builder.sub(stop, stop.type(1)),
-            [builder.add(first, first.type(lane)) for lane in range(LANES)],
-        )
-        return _packed(
-            builder, [builder.select(builder.icmp_signed("<", each, last), each, last) for each in numbers]
-        )
+        last, numbers = builder.sub(stop, stop.type(1)), []
+        for lane in range(LANES):
+            number = builder.add(first, first.type(lane))
+            numbers.append(builder.select(builder.icmp_signed("<", number, last), number, last))
+        return _packed(builder, numbers)
 
     return _LanesOf(types.int64)(types.int64, types.int64), generate
 
@@ -166,24 +164,22 @@ def counting(typing_context: Any, first: Any, stop: Any) -> Any:
 @instruction
 def at(typing_context: Any, array: Any, *indices: Any) -> Any:
     """`array[indices]` for each lane. No index may be negative."""
-    kinds: Any = (
-        indices[0] if isinstance(indices[0], types.BaseTuple) else types.StarArgTuple.from_types(indices)
-    )
+    bundled = isinstance(indices[0], types.BaseTuple)  # numba passes the types of *indices either way
+    kinds: Any = indices[0] if bundled else types.StarArgTuple.from_types(indices)
+    element = _element(array.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         source = context.make_array(array)(context, builder, arguments[0])
+        checked = context.enable_boundscheck
         given = zip(cgutils.unpack_tuple(builder, arguments[1]), kinds, strict=True)
         axes = [each_lane(builder, as_vector(context, builder, *each, types.int64)) for each in given]
         items = []
         for place in zip(*axes, strict=True):
-            checked = context.enable_boundscheck
             pointer = cgutils.get_item_pointer(context, builder, array, source, place, boundscheck=checked)
-            items.append(
-                context.cast(builder, load_item(context, builder, array, pointer), array.dtype, element)
-            )
+            item = load_item(context, builder, array, pointer)
+            items.append(context.cast(builder, item, array.dtype, element))
         return _packed(builder, items)
 
-    element = _element(array.dtype)
     return _LanesOf(element)(array, kinds), generate
 
 

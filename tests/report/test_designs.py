@@ -162,6 +162,13 @@ def test_the_terminal_leads_with_the_designs_of_a_group(groups):
     assert [line["rank"] for line in records(groups, "designs")] == [1, 2, 1, 2]
 
 
+def test_a_figure_of_methods_says_so_if_it_pools_designs(sweep):
+    one_chip = solved_run(scenario_cases(scenario("0.5 ms"), [CHIP]), {"edf": "edf", "srpt": "srpt"})
+    for run, title in ((sweep, "All designs pooled"), (one_chip, "")):
+        drawn = draw_figures(Contents(run))
+        assert drawn["tenants"].get_suptitle() == drawn["energy"].get_suptitle() == title
+
+
 @pytest.mark.parametrize("run", ["sweep", "groups"])
 def test_every_figure_is_a_column_wide_with_whole_labels_that_do_not_overlap(run, request):
     for name, figure in draw_figures(Contents(request.getfixturevalue(run))).items():

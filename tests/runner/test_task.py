@@ -1,0 +1,20 @@
+"""One search in a worker."""
+
+import pickle
+
+import pytest
+
+from m3e_bench.runner.recipe import recipe_for
+from m3e_bench.runner.task import Task, perform
+from tests.reference import random_requests
+
+
+@pytest.mark.parametrize(("objective", "warmed"), [("makespan", "makespan"), ("misses", "antt")])
+def test_the_kernels_that_a_search_needs_are_loaded_before_its_timeout_starts(objective, warmed, monkeypatch):
+    events = []
+    monkeypatch.setattr("magma.annealing.solver._search_one_job", events.append)
+    instance = random_requests(0, 6, 2) if objective == "misses" else random_requests(0, 6, 2, ())
+    recipe = recipe_for("anneal", {}, objective)
+    task = Task("key", "title", pickle.dumps(instance), recipe, 0, 5, None, objective, None)
+    assert perform(task, lambda: events.append("start"), lambda share: None)["status"] == "ok"
+    assert events[:2] == [warmed, "start"]
