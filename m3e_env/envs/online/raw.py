@@ -82,10 +82,11 @@ class Numbering(NamedTuple):
 
     number: Ints  # each live request's among those shown, or NONE
     row: Ints  # each job's
+    job: Ints  # each row's
 
 
 def new_numbering(room: Room) -> Numbering:
-    return Numbering(np.empty(room.requests, np.int64), np.empty(room.jobs, np.int64))
+    return Numbering(*(np.empty(size, np.int64) for size in (room.requests, room.jobs, room.jobs)))
 
 
 def write_raw(state: State, tables: Tables, observations: RawObservations, numbering: Numbering) -> None:
@@ -98,22 +99,17 @@ def _write(state: State, tables: Tables, raw: Raw, numbering: Numbering) -> None
         view = view_of(state, tables, index)
         episode, setup = view.episode, view.setup
         raw.left_out[index, 0] = _choose_requests(view, numbering, raw.job_status.shape[1])
-        _number_jobs(view, numbering)
-        edges, request = 0, _oldest(view)
-        while request != NONE:
-            job = widened(view.terms[request].first_job if numbering.number[request] != NONE else NONE)
-            while job != NONE:
-                row = numbering.row[job]
-                _write_job(view, job, raw, index, row)
-                raw.job_request[index, row] = numbering.number[request]
-                for successor in view.successors[view.rows[job].first_edge : view.rows[job].stop_edge]:
-                    later = _row_of(view, numbering, widened(successor))
-                    if later != NONE:
-                        if edges < raw.edges.shape[1]:
-                            raw.edges[index, edges, 0], raw.edges[index, edges, 1] = row, later
-                        edges += 1
-                job = widened(view.next_job[job])
-            request = widened(view.requests[request].newer)
+        edges = 0
+        for row in range(_number_jobs(view, numbering)):
+            job = numbering.job[row]
+            _write_job(view, job, raw, index, row)
+            raw.job_request[index, row] = numbering.number[view.rows[job].request]
+            for successor in view.successors[view.rows[job].first_edge : view.rows[job].stop_edge]:
+                later = _row_of(view, numbering, widened(successor))
+                if later != NONE:
+                    if edges < raw.edges.shape[1]:
+                        raw.edges[index, edges, 0], raw.edges[index, edges, 1] = row, later
+                    edges += 1
         raw.left_out[index, 1] = max(edges - raw.edges.shape[1], 0)
         for core in range(episode.cores):
             raw.core_valid[index, core] = 1
@@ -166,17 +162,18 @@ def _choose_requests(view: View, numbering: Numbering, room: int) -> int:
 
 
 @kernel
-def _number_jobs(view: View, numbering: Numbering) -> None:
-    """Give the marked requests their numbers, and their jobs their rows."""
+def _number_jobs(view: View, numbering: Numbering) -> int:
+    """Give the marked requests their numbers, and their jobs their rows. Counts the rows."""
     shown, rows, request = 0, 0, _oldest(view)
     while request != NONE:
         if numbering.number[request] != NONE:
             numbering.number[request], job = shown, widened(view.terms[request].first_job)
             shown += 1
             while job != NONE:
-                numbering.row[job], job = rows, widened(view.next_job[job])
-                rows += 1
+                numbering.row[job], numbering.job[rows] = rows, job
+                job, rows = widened(view.next_job[job]), rows + 1
         request = widened(view.requests[request].newer)
+    return rows
 
 
 @kernel
