@@ -165,6 +165,7 @@ class Partitioner:
         self.kept_weights = float(kept.sum())
         self._fetched = 1 - np.divide(kept, weights, out=np.zeros(len(kept)), where=weights > 0)
         self._priced: list[dict[bytes, bytes]] = [{} for _ in self._types]
+        self._estimates: dict[int, dict[tuple[OperatorRun, ...], float]] = {}  # by the most parallel jobs
 
     def splits(self, most: int, *, only_fastest: bool = False) -> list[Partition]:
         """Fast partitions with ever more parallel jobs, from one up to `most`.
@@ -173,8 +174,10 @@ class Partitioner:
         """
         if most == 1:
             return self.partitions([[OperatorRun(0, len(self.table.work))]])
-        splits = [split for split in sorted({*_SPLITS, len(self._cores)}) if split <= most]
-        estimates = fastest_runs(self.table, self._speeds(), splits)
+        if most not in self._estimates:
+            splits = [split for split in sorted({*_SPLITS, len(self._cores)}) if split <= most]
+            self._estimates[most] = fastest_runs(self.table, self._speeds(), splits)
+        estimates = self._estimates[most]
         limit = _DOUBT * min(estimates.values()) if only_fastest else np.inf
         return self.partitions([runs for runs, cycles in estimates.items() if cycles <= limit])
 
