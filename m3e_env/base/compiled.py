@@ -20,6 +20,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import caching, codegen, compiler, event, registry, serialize, sigutils
+from numba.core.datamodel import models, register_default
 from numba.cpython.unsafe import numbers
 
 from m3e_env.base.code_digest import digest_of
@@ -108,6 +109,7 @@ class _CalleeCompiler(compiler.Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         context = self.state.targetctx
         self.state.library = _Unassembled(context.codegen(), function.__qualname__)
+        self.state.flags = _QuickFlags(self.state.flags)
         self.state.flags.no_compile = True
         result = super().compile_extra(function)
 
@@ -116,6 +118,27 @@ class _CalleeCompiler(compiler.Compiler):
 
         context.insert_user_function(entry_point, result.fndesc, [result.library])
         return result._replace(entry_point=entry_point)
+
+
+class _QuickFlags(compiler.Flags):
+    """numba hashes and compares a function's flags for each operator in it, through every option."""
+
+    def __hash__(self) -> int:
+        return 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _QuickFlags) and self._values == other._values
+
+
+@register_default(numba.types.NamedTuple)
+class _WholeTuple(models.TupleModel):
+    """Our named tuples are one argument each. Left to numba, every call takes them apart, array by array."""
+
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind)
+        if kind.instance_class.__module__.partition(".")[0] in ("m3e_env", "magma", "agents"):
+            self.get_argument_type = self.get_value_type  # type: ignore[method-assign]
+            self.as_argument = self.from_argument = lambda builder, value: value  # type: ignore[method-assign]
 
 
 class _Unassembled(codegen.JITCodeLibrary):
