@@ -65,7 +65,7 @@ def mean_gap(
     )
     each = "".join(f"{gap:7.1%}" for gap in gaps.mean(axis=0))
     print(
-        f"{name:<11}{label:<17}{gaps.mean():7.2%} |{each} |{np.mean([r.seconds for r in runs[0]]):6.2f} s",
+        f"{name:<14}{label:<17}{gaps.mean():7.2%} |{each} |{np.mean([r.seconds for r in runs[0]]):6.2f} s",
         flush=True,
     )
     return float(gaps.mean())
@@ -81,6 +81,8 @@ def main() -> None:
     arguments = parser.parse_args()
     shops = load_shops(arguments.data, FOR_TUNING if arguments.tuning else REPORTED)
     mean_gap("1 sample", "heft", shops, 1, samples=1)
+    mean_gap("1 pass", "online-policy", shops, 1, samples=1)
+    mean_gap("best of 100", "online-policy", shops, arguments.seeds, samples=100)
     met = True
     for samples in arguments.samples:
         gap = mean_gap(f"{samples:,} samples", "magma-plus", shops, arguments.seeds, samples=samples)

@@ -1,4 +1,8 @@
-"""Stable-Baselines3's own MLPs on M3EOnline-v1, from random weights: python benchmarks/online_libraries.py"""
+"""Stable-Baselines3's own MLPs on M3EOnline-v1, from random weights.
+
+python benchmarks/online_libraries.py                                    # on the default scenario
+python benchmarks/online_libraries.py --algos ppo --suite realtime-v2    # on its generator, and its splits
+"""
 
 import argparse
 import time
@@ -11,6 +15,9 @@ from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 
 from agents import make_solver
+from m3e_bench.suites import load_suite, train_generator
+from m3e_env import simulate
+from m3e_env.analysis import answers
 
 ID, FIRST_UNSEEN, STREAMS = "m3e_env:M3EOnline-v1", 10_000, 200  # training resets with seeds below 100
 SHARED = {"learning_rate": 1e-3, "gamma": 0.97, "device": "cpu"}
@@ -47,28 +54,61 @@ def baselines():
         report(name, [make_solver(name).solve(instance).value for instance in envs.instances])
 
 
-def trained(name, seed, steps):
+class TrainingStreams:
+    """A suite's train generator, for a library whose first seeds are small."""
+
+    def __init__(self, suite):
+        self._generator = train_generator(suite)
+        self.max_jobs, self.max_cores = self._generator.max_jobs, self._generator.max_cores
+
+    def __call__(self, seed):
+        return self._generator(2**32 + seed)
+
+
+def on_split(choose, suite, split):
+    """The means of the share missed, the tardiness, the tail and the milliseconds."""
+    env, found = gymnasium.make(ID, generator=TrainingStreams(suite)).unwrapped, []
+    for case in load_suite(suite, split).cases:
+        began = time.perf_counter()
+        (observation, info), ended = env.reset(options={"instance": case.instance}), False
+        while not ended:
+            observation, _, ended, _, info = env.step(int(choose(observation, env.action_masks())))
+        seconds, its = time.perf_counter() - began, answers(simulate(case.instance, info["mapping"]))
+        found.append((its.misses, its.tardiness, its.p99_slowdown, 1e3 * seconds))
+    return "{:.2%} missed, tardiness {:.3f}, tail {:.1f}, {:.0f} ms a stream".format(*np.mean(found, axis=0))
+
+
+def trained(name, seed, steps, suite):
     (algorithm, settings), began = ALGORITHMS[name], time.process_time()
-    model = algorithm("MlpPolicy", make_vec_env(ID, 64), seed=seed, **SHARED, **settings).learn(steps)
+    envs = make_vec_env(ID, 64, env_kwargs={"generator": TrainingStreams(suite)} if suite else None)
+    model = algorithm("MlpPolicy", envs, seed=seed, **SHARED, **settings).learn(steps)
 
     def choose(observations, masks):
         extra = {"action_masks": masks} if algorithm is MaskablePPO else {}
         return model.predict(observations, deterministic=True, **extra)[0]
 
-    report(f"{name}, seed {seed}, {time.process_time() - began:.0f} s of CPU", misses(choose))
+    label = f"{name}, seed {seed}, {time.process_time() - began:.0f} s of CPU"
+    for split in ("test", "held-out") if suite else ():
+        print(f"{label}, {split}: {on_split(choose, suite, split)}", flush=True)
+    if not suite:
+        report(label, misses(choose))
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--algos", default=",".join(ALGORITHMS))
     parser.add_argument("--seeds", default="0,1,2")
     parser.add_argument("--steps", type=int, default=1_000_000)
+    parser.add_argument("--suite", help="in place of the default scenario")
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    baselines()
+    if not arguments.suite:
+        baselines()
     for name in arguments.algos.split(","):
         for seed in arguments.seeds.split(","):
-            trained(name, int(seed), arguments.steps)
+            trained(name, int(seed), arguments.steps, arguments.suite)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`m3e train` with its defaults on a scenario, against `edf` on streams that neither trained nor chose it.
+"""`m3e train` with its defaults in M3EOnline-v1, against `edf` on streams that neither trained nor chose it.
 
 python benchmarks/online_training.py [--algos ppo,a2c] [--seeds 0,1] [--out runs/online-training]
 """
@@ -14,8 +14,7 @@ from agents import make_solver
 from agents.rl.training import train
 from m3e_env import Instance, ScenarioGenerator, Solver, simulate
 
-SCENARIO, PLATFORM, BANDWIDTH = "serving", "S2", 9
-STREAMS = 100
+SCENARIO, STREAMS = "rush", 200
 
 
 def scores(solver: Solver, streams: list[Instance]) -> np.ndarray:
@@ -33,25 +32,22 @@ def line(name: str, own: np.ndarray, edf: np.ndarray) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--algos", default="ppo,a2c,maskable-ppo")
+    parser.add_argument("--algos", default="ppo,a2c,maskable-ppo,group")
     parser.add_argument("--seeds", default="0,1,2")
     parser.add_argument("--out", type=Path, default=Path("runs/online-training"))
     arguments = parser.parse_args()
-    problem = {"scenario": SCENARIO, "platform": PLATFORM, "bandwidth": BANDWIDTH, "jobs": "layers"}
-    streams = list(
-        map(ScenarioGenerator(SCENARIO, PLATFORM, bandwidth=BANDWIDTH, jobs="layers"), range(STREAMS))
-    )
+    streams = list(map(ScenarioGenerator(SCENARIO, "S2"), range(STREAMS)))
     edf = scores(make_solver("edf"), streams)
     print(line("edf", edf, edf))
     print(line("edf, hopeless last", scores(make_solver("edf", hopeless_last=True), streams), edf))
     print(line("tuned-rule", scores(make_solver("tuned-rule"), streams), edf))
     for seed in map(int, arguments.seeds.split(",")):
         folder = arguments.out / f"untrained-{seed}"
-        train(folder, seed=seed, steps=0, eval_instances=1, env_version=0, **problem)
+        train(folder, seed=seed, steps=0, eval_instances=1, scenario=SCENARIO)
         print(line(f"untrained, seed {seed}", scores(make_solver(folder), streams), edf), flush=True)
         for algo in arguments.algos.split(","):
             folder, started = arguments.out / f"{algo}-{seed}", time.process_time()
-            train(folder, algo=algo, seed=seed, env_version=0, **problem)
+            train(folder, algo=algo, seed=seed, scenario=SCENARIO)
             seconds, own = time.process_time() - started, scores(make_solver(folder), streams)
             print(line(f"{algo}, seed {seed}", own, edf), f" {seconds:.0f} s of CPU", flush=True)
 

@@ -1,9 +1,9 @@
 """The online schedulers side by side. It prints the tables on streams in docs/results.md.
 
-python benchmarks/realtime.py test held-out proportional    # the realtime suite; also `validation`
 python benchmarks/realtime.py v2-test v2-held-out           # realtime-v2; also `v2-validation`
-python benchmarks/realtime.py tardiness long                # asked for tardiness; the tail of longer streams
-python benchmarks/realtime.py xrbench trace                 # what no scheduler was fitted on
+python benchmarks/realtime.py test held-out proportional    # the realtime suite; also `validation`
+python benchmarks/realtime.py tardiness antt long           # other objectives; the tail of longer streams
+python benchmarks/realtime.py xrbench trace bursts          # what no scheduler was fitted on
 python benchmarks/realtime.py speed                         # ratios within one run, on one core
 """
 
@@ -19,11 +19,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from agents import make_solver
 from agents.online.priorities import RULES
-from agents.online.scheduler import started
+from agents.online.scheduler import played_out
 from benchmarks.speed import microseconds
 from m3e_bench.evaluation.methods import parse_method
-from m3e_bench.intervals import RESAMPLES, mean_estimate
+from m3e_bench.intervals import RESAMPLES
 from m3e_bench.suites import load_suite
+from m3e_bench.suites.broad import seconds_busy
 from m3e_bench.suites.streams import CHIPS
 from m3e_env import Scenario, ScenarioGenerator, Tenant, read_scenario, simulate
 from m3e_env.analysis import answers
@@ -33,40 +34,40 @@ from tests.reference import plain_tables, request_loop
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 NAMED = [*RULES, *(f"{rule}:hopeless_last=true" for rule in RULES)]
 POLICY, TUNED = "online-policy", "tuned-rule"
+ONLINE = [*NAMED, TUNED, POLICY]
 SOME = 0.1  # outside the suite, the load grows until `edf` misses this share
 
 
 def served(name, instance, objective="misses"):
+    """What the schedule gives its requests, and the seconds that finding it took."""
     method = parse_method(name)
     solver = make_solver(method.solvers[0], **method.options)
-    result = solver.solve(instance, method.samples, objective=objective, progress=False)
-    return answers(simulate(instance, result.mapping))
+    result = solver.solve(instance, method.samples or 1, objective=objective, progress=False)
+    return answers(simulate(instance, result.mapping)), result.seconds
 
 
-def figures(name, instance, objective="misses"):
-    """The share missed, the tardiness, the tail, the ANTT, and the share that the worst tenant misses."""
-    found = served(name, instance, objective)
-    worst = max(tenant.missed for tenant in found.tenants)
-    return found.misses, found.tardiness, found.p99_slowdown, found.antt, worst
-
-
-def played(solver, instance):
+def played(solver, instance, objective="misses"):
     """A finished episode. Its value needs no mapping, which takes longer to make for a whole trace."""
-    episode = started(instance, solver.window, "misses")
-    play = solver.player(instance, "misses", np.random.default_rng(0))
-    while not episode.finished[0]:
-        play(episode, 2**62)
+    episode = solver.episode_of(instance, objective)
+    played_out(episode, solver.player(instance, objective, np.random.default_rng(0)))
     return episode
 
 
-def lateness(name, instance):
-    """The first three `figures`, from the episode alone."""
+def lateness(name, instance, objective="misses"):
+    """The objective, the tardiness and the tail, from the episode alone."""
     method, graph = parse_method(name), instance.graph
-    episode = played(make_solver(method.solvers[0], **method.options), instance)
+    episode = played(make_solver(method.solvers[0], **method.options), instance, objective)
     ends = episode.state.requests["end"][0].copy()
     slowdowns = ((ends - graph.arrival) / graph.alone)[np.isfinite(ends)]
-    tail = np.quantile(np.maximum(slowdowns, 1.0), 0.99, method="inverted_cdf")
+    tail = np.quantile(np.maximum(slowdowns, 1.0), 0.99, method="inverted_cdf") if len(slowdowns) else 1.0
     return episode.values[0], mean_over_requests(TARDINESS, graph, ends), tail
+
+
+def ratio(values, baseline):
+    """Of the means, with a paired 95% bootstrap interval."""
+    resamples = np.random.default_rng(0).integers(len(values), size=(RESAMPLES, len(values)))
+    low, high = np.quantile(values[resamples].mean(axis=1) / baseline[resamples].mean(axis=1), [0.025, 0.975])
+    return f"{values.mean() / baseline.mean():.2f} [{low:.2f}, {high:.2f}]"
 
 
 def row(*cells):
@@ -78,78 +79,87 @@ def heading(*cells):
     print("|---" * len(cells) + "|")
 
 
-def suite_table(split, names, sharing="fair"):
-    instances = [
-        dataclasses.replace(case.instance, sharing=sharing) for case in load_suite("realtime", split).cases
-    ]
-    found = {name: np.array([figures(name, each) for each in instances]) for name in names}
-    heading(
-        "scheduler",
-        "missed",
-        "points above the policy (95% interval)",
-        "tardiness",
-        "tail",
-        "ANTT",
-        "worst tenant",
-    )
-    for name in sorted(names, key=lambda name: found[name][:, 0].mean()):
-        missed, tardiness, tail, antt, worst = found[name].mean(axis=0)
-        above = mean_estimate(100 * (found[name] - found[POLICY])[:, :1, None])
-        paired = "" if name == POLICY else f"{above.value:.2f} ({above.low:.2f} to {above.high:.2f})"
-        row(
-            f"`{name}`",
-            f"{missed:.2%}",
-            paired,
-            f"{tardiness:.3f}",
-            f"{tail:.1f}",
-            f"{antt:.2f}",
-            f"{worst:.1%}",
+def suite_table(suite, split, names, sharing="fair"):
+    cases = load_suite(suite, split).cases
+    instances = [dataclasses.replace(case.instance, sharing=sharing) for case in cases]
+
+    def figures(name, instance):
+        found, seconds = served(name, instance)
+        return (
+            found.misses,
+            found.tardiness,
+            found.p99_slowdown,
+            max(each.missed for each in found.tenants),
+            seconds,
         )
 
-
-def v2_table(split, names):
-    """Misses as a ratio to `tuned-rule`'s, and then that of the best known on each kind of stream."""
-    cases = load_suite("realtime-v2", split).cases
-    found = {name: np.array([lateness(name, case.instance) for case in cases]) for name in names}
-    best, tuned = np.array([case.best_known for case in cases]), found[TUNED][:, 0]
-    resamples = np.random.default_rng(0).integers(len(cases), size=(RESAMPLES, len(cases)))
-
-    def shares(missed):
-        ratios = missed[resamples].mean(axis=1) / tuned[resamples].mean(axis=1)
-        low, high = np.quantile(ratios, [0.025, 0.975])
-        return f"{missed.mean():.2%}", f"{missed.mean() / tuned.mean():.2f} [{low:.2f}, {high:.2f}]"
-
-    heading("scheduler", "missed", f"of `{TUNED}`'s (95% interval)", "tardiness", "tail")
-    row("best known", *shares(best), "", "")
+    found = {name: np.array([figures(name, each) for each in instances]) for name in names}
+    tuned = found[TUNED][:, 0]
+    heading("scheduler", "missed", f"of `{TUNED}`'s", "tardiness", "tail", "worst tenant", "ms a stream")
+    if cases[0].best_known is not None:
+        best = np.array([case.best_known for case in cases])
+        row("best known", f"{best.mean():.2%}", ratio(best, tuned), *[""] * 4)
     for name in sorted(names, key=lambda name: found[name][:, 0].mean()):
-        _, tardiness, tail = found[name].mean(axis=0)
-        row(f"`{name}`", *shares(found[name][:, 0]), f"{tardiness:.2f}", f"{tail:.1f}")
+        missed, tardiness, tail, worst, seconds = found[name].mean(axis=0)
+        others = f"{tardiness:.3f}", f"{tail:.1f}", f"{worst:.1%}", f"{1e3 * seconds:.2f}"
+        row(f"`{name}`", f"{missed:.2%}", ratio(found[name][:, 0], tuned), *others)
     print()
-    heading("streams", f"`{TUNED}`", f"`{POLICY}`", "best known", f"of `{TUNED}`'s")
-    settings = np.array([case.name.split()[:-1] for case in cases])
-    for kind in dict.fromkeys(settings.T.ravel()):
-        among = (settings == kind).any(axis=1)
-        means = [missed[among].mean() for missed in (tuned, found[POLICY][:, 0], best)]
-        row(kind, *(f"{mean:.1%}" for mean in means), f"{means[2] / means[0]:.2f}")
+    heading("streams", f"`{TUNED}`", f"`{POLICY}`")
+    settings = [case.name.split()[:-1] for case in cases]
+    for kind in dict.fromkeys(itertools.chain(*settings)):
+        among = [kind in each for each in settings]
+        row(kind, *(f"{found[name][among, 0].mean():.1%}" for name in (TUNED, POLICY)))
 
 
-def tardiness_table():
-    instances = [case.instance for case in load_suite("realtime", "test").cases]
-    names = [*NAMED, "rolling-magma", TUNED, POLICY]
-    found = {name: np.array([figures(name, each, "tardiness") for each in instances]) for name in names}
-    heading("scheduler", "tardiness", f"above `{TUNED}` (95% interval)", "missed", "tail")
-    for name in sorted(names, key=lambda name: found[name][:, 1].mean()):
-        missed, tardiness, tail = found[name].mean(axis=0)[:3]
-        above = mean_estimate((found[name] - found[TUNED])[:, 1:2, None])
-        paired = "" if name == TUNED else f"{above.value:.3f} ({above.low:.3f} to {above.high:.3f})"
-        row(f"`{name}`", f"{tardiness:.3f}", paired, f"{missed:.2%}", f"{tail:.1f}")
+def against_the_rules(label, found):
+    """`found` has each scheduler's values. The named rule is the best one, picked afterwards."""
+    best = min(NAMED, key=lambda name: found[name].mean())
+    cells = [f"{found[name].mean():.3f}, {ratio(found[POLICY], found[name])}" for name in (TUNED, best)]
+    row(
+        label,
+        f"{found[POLICY].mean():.3f}",
+        cells[0],
+        f"`{best.replace(':hopeless_last=true', '*')}` {cells[1]}",
+    )
+
+
+def rules_heading():
+    heading("streams", f"`{POLICY}`", f"`{TUNED}`, and the policy over it", "the best named rule, likewise")
+
+
+def objective_table(objective):
+    rules_heading()
+    for suite, split in itertools.product(("realtime-v2", "realtime"), ("test", "held-out")):
+        instances = [case.instance for case in load_suite(suite, split).cases]
+        instances = [each for each in instances if objective != "antt" or "dropping" not in each.features]
+        found = {
+            name: np.array([lateness(name, each, objective)[0] for each in instances]) for name in ONLINE
+        }
+        against_the_rules(f"`{suite}` {split}", found)
+
+
+def bursts_table(draws=5):
+    """Four models in bursts of 8, at twice what the cores or the memory can take, and due at `3x`."""
+    rules_heading()
+    models = ("mobilenet_v2", "resnet50", "vit", "bart:sequence_length=32")
+    for jobs, late in itertools.product(("auto", "layers"), ("run", "drop")):
+        instances = []
+        for chip in CHIPS.values():
+            options = {"arrivals": "bursty", "deadline": "3x", "late": late, "jobs": jobs}
+            tenants = [Tenant(model, model, rate=1, **options) for model in models]
+            runs = ScenarioGenerator(Scenario(tenants), chip).tenant_jobs.values()
+            rate = 2 / sum(seconds_busy(each.run) for each in runs)
+            scenario = Scenario([each.changed(rate=rate) for each in tenants], duration=50 / rate)
+            instances += map(ScenarioGenerator(scenario, chip), range(draws))
+        found = {name: np.array([lateness(name, each)[0] for each in instances]) for name in ONLINE}
+        against_the_rules(f"`jobs={jobs}`, `late={late}`", found)
 
 
 def long_table(names, draws=3):
     """The tail of `serving` below overload, over as many requests in short streams as in the long ones."""
 
     def tail(name, instances):
-        slowdowns = [served(name, each).requests.slowdown for each in instances]
+        slowdowns = [served(name, each)[0].requests.slowdown for each in instances]
         return np.quantile(np.concatenate(slowdowns), 0.99)
 
     short, long = (
@@ -169,9 +179,12 @@ def outside_table(settings):
     rows = []
     for label, loads in settings:
         load, instance = next(each for each in loads if lateness("edf", each[1])[0] >= SOME)
-        rows.append({name: lateness(name, instance) for name in (*NAMED, TUNED, POLICY)})
+        rows.append({name: lateness(name, instance) for name in ONLINE})
         shown_row(label, load, rows[-1])
     shown_row("mean", "", {name: np.mean([each[name] for each in rows], axis=0) for name in rows[0]})
+    print()
+    rules_heading()
+    against_the_rules("all", {name: np.array([each[name][0] for each in rows]) for name in ONLINE})
 
 
 def shown_row(label, load, found):
@@ -234,17 +247,19 @@ def speed():
 
 
 def main():
-    online = [*NAMED, "rolling-magma", TUNED, POLICY]
+    def table_of(suite, split, sharing="fair"):
+        others = ["rolling-magma", "magma:samples=1000", "magma-plus:samples=1000"] * flags.searches
+        suite_table(suite, split, ONLINE + others, sharing)
+
+    splits = ("validation", "test", "held-out")
     tables = {
-        "validation": lambda: suite_table("validation", online),
-        "test": lambda: suite_table("test", online + ["magma-plus:samples=1000"] * flags.clairvoyant),
-        "held-out": lambda: suite_table("held-out", online),
-        "proportional": lambda: suite_table("test", online, "proportional"),
-        "v2-validation": lambda: v2_table("validation", [*NAMED, TUNED, POLICY]),
-        "v2-test": lambda: v2_table("test", [*NAMED, TUNED, POLICY]),
-        "v2-held-out": lambda: v2_table("held-out", [*NAMED, TUNED, POLICY]),
-        "tardiness": tardiness_table,
-        "long": lambda: long_table(online),
+        **{f"v2-{split}": lambda split=split: table_of("realtime-v2", split) for split in splits},
+        **{split: lambda split=split: table_of("realtime", split) for split in splits},
+        "proportional": lambda: table_of("realtime", "test", "proportional"),
+        "tardiness": lambda: objective_table("tardiness"),
+        "antt": lambda: objective_table("antt"),
+        "long": lambda: long_table(ONLINE),
+        "bursts": bursts_table,
         "xrbench": lambda: outside_table(xrbench()),
         "trace": lambda: outside_table(trace()),
         "speed": speed,
@@ -253,7 +268,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="+", choices=list(tables))
-    parser.add_argument("--clairvoyant", action="store_true", help="add magma-plus to `test`")
+    parser.add_argument("--searches", action="store_true", help="add the three MAGMAs to a suite's table")
     flags = parser.parse_args()
     if {"xrbench", "trace"} & set(flags.tables) and not DATA.is_dir():
         parser.error(f"those tables need the reference data in {DATA}")

@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.online.scheduler import Player, started
+from agents.online.smooth_costs import request_costs
 from m3e_env import Instance
 from m3e_env.base.arrays import Floats
 
-_SHARPNESS = 8  # of the smoothed miss, which is a half at the deadline and 0.14 at 0.8 of the way there
 _SLIGHT_TARDINESS = 0.1  # below this, differences count and not ratios, since it can be zero
-_WITHOUT_DEADLINE = 0.1  # what such a request costs for each e-fold of its time alone, in misses
 
 
 class Trial(NamedTuple):
@@ -49,13 +48,8 @@ def costs_of(instance: Instance, objective: str, ends: Floats, values: Floats, p
     """From each episode's requests' `ends`. A count of misses has plateaus, so half of it is smoothed."""
     if objective != "misses":
         return np.log(np.maximum(values, 1e-300) + _SLIGHT_TARDINESS * (objective == "tardiness"))
-    graph = instance.graph
-    taken, dated = ends - graph.arrival, np.isfinite(graph.deadline)
-    spare = np.minimum((graph.deadline - graph.arrival) / np.maximum(taken, graph.path), 1e6)
-    missed = 0.5 * (spare < 1) + 0.5 / (1 + spare**_SHARPNESS)
-    taken = np.where(np.isfinite(taken), taken, graph.alone)  # a dropped request has no latency
-    delay = np.log(np.maximum(taken / graph.alone, 1)) * np.where(dated, patience, _WITHOUT_DEADLINE)
-    return (missed + delay) @ graph.weight / graph.weight.sum()
+    costs = request_costs(instance, objective, np.atleast_2d(ends), patience).sum(axis=0).reshape(ends.shape)
+    return np.asarray(np.average(costs, axis=-1, weights=instance.graph.weight))
 
 
 def uphill(noise: Floats, costs: Sequence[Floats]) -> Floats:

@@ -1,132 +1,116 @@
-"""`online-policy`: a compiled network of one hidden layer scores each legal pair, and the wait scores 0."""
+"""`online-policy`: the online network as a solver, with shipped weights for each objective."""
 
 import functools
+import hashlib
+import itertools
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numpy.typing import NDArray
 
-from agents.online.scheduler import WAIT, OnlineSolver, Player
+from agents.online.lookahead import play_ahead
+from agents.online.network import packed, play
+from agents.online.scheduler import OnlineSolver, Player, played_out
 from agents.rl.policy.checkpoint import Checkpoint, load_checkpoint
-from m3e_env import InputError, Instance
-from m3e_env.base.compiled import inner, kernel
-from m3e_env.base.simd import instruction
-from m3e_env.envs.online.dynamics import act
+from m3e_env import InputError, Instance, SampleCounter
+from m3e_env.base.checks import whole_number
+from m3e_env.base.random_stream import new_stream
 from m3e_env.envs.online.episodes import OnlineEpisodes
-from m3e_env.envs.online.features import WIDTH, describe_pairs, has_idle_twin
-from m3e_env.envs.online.state import EpisodeView, State, Tables, view_of
 from m3e_env.files.storage import PathLike
+from m3e_env.problem.objectives import OBJECTIVES, objective_named
 
-PRETRAINED = Path(__file__).parent / "pretrained" / "policy.safetensors"
-# The linear rule that training starts from, by feature: about `edf` with hopeless requests last.
-PRIOR = {"valid": 2.0, "finish_regret": -4.0, "time_regret": -0.25, "deadline_lag": -0.25, "hopeless": -1.0}
+PRETRAINED = Path(__file__).parent / "pretrained"
+_TRAINED_FOR = ("misses", "tardiness", "antt", "makespan")
+_MOST_LOOKAHEAD = 10**7
+_TEMPERATURES = (1.0, 2.0)  # of the drawn passes, in turn
+
+
+def shipped_for(objective: str) -> Path:
+    """The weights for an objective. One that has none takes those of its kind."""
+    if objective not in _TRAINED_FOR:
+        objective = "antt" if objective_named(objective).of_requests else "makespan"
+    return PRETRAINED / f"{objective}.safetensors"
 
 
 class OnlinePolicy(OnlineSolver):
     """Starts the legal pair that a small network scores highest, or waits if none is above zero.
 
+    On an instance that is known in full from its start, each sample after the first is a drawn pass.
+
     Args:
-        path: A training run's folder or its checkpoint. By default, the shipped weights, which never
-            leave every core idle while a job is ready. Others wait as they did in training.
+        path: A training run's folder or its checkpoint. By default, the shipped weights for the objective,
+            which never leave every core idle while a job is ready. Others wait as they did in training.
+        lookahead: About the most decisions that it may rehearse before it takes one. 0 rehearses none.
     """
 
     name = "online-policy"
+    default_samples = 1
+    online = True  # a further pass needs nothing that the first could not see
+    supported_features = OnlineSolver.supported_features
 
-    def __init__(self, path: PathLike | Checkpoint | None = None) -> None:
-        checkpoint = load_checkpoint(PRETRAINED if path is None else path)
-        if checkpoint.environment != "online" or checkpoint.network is not None:
+    def __init__(self, path: PathLike | Checkpoint | None = None, lookahead: int = 0) -> None:
+        self._lookahead = whole_number("lookahead", lookahead, 0, _MOST_LOOKAHEAD)
+        self._is_own = self.may_idle = path is not None
+        own = None if path is None else load_checkpoint(path)
+        if own is not None and (own.environment != "online" or own.network is not None):
             raise InputError(
                 "online-policy takes M3E's own network, trained on scenarios; "
                 "for any other, give the run's folder as the solver's name"
             )
-        self.window, self.may_idle = checkpoint.window, path is not None
-        self.version, self.fingerprint = checkpoint.env_version, checkpoint.fingerprint
-        self.training = checkpoint.training.in_all()
-        self._blocks = packed(checkpoint.weights)
+        self._checkpoints = {name: own or _shipped(shipped_for(name)) for name in OBJECTIVES}
+        first, *others = dict.fromkeys(self._checkpoints.values())
+        self.version, self.fingerprint = first.env_version, first.fingerprint
+        self.training = first.training.in_all()
+        for other in others:
+            self.fingerprint = hashlib.sha256(f"{self.fingerprint} {other.fingerprint}".encode()).hexdigest()[
+                :32
+            ]
+            for name in ("steps", "episodes", "seconds"):
+                self.training[name] += other.training.in_all()[name]
+
+    def window_for(self, objective: str) -> int | None:
+        return self._checkpoints[objective].window
 
     def player(self, instance: Instance, objective: str, rng: np.random.Generator) -> Player:
-        return functools.partial(play_greedily, self._blocks)
+        blocks = packed(self._checkpoints[objective].weights)
+        if not self._lookahead:
+            return self._as_trained(objective, functools.partial(play, blocks))
+        seed = int(rng.integers(2**32))
+        return self._as_trained(objective, functools.partial(play_ahead, blocks, self._lookahead, seed))
+
+    def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
+        super().search(instance, counter, rng)
+        if not counter.remaining or not is_known_in_full(instance):
+            return
+        blocks = packed(self._checkpoints[counter.objective].weights)
+        stream, least = new_stream(int(rng.integers(2**63))), objective_named(counter.objective).least
+        for temperature in itertools.cycle(_TEMPERATURES):
+            if not counter.remaining or counter.best_value <= least:
+                return
+            episodes = self.episode_of(instance, counter.objective)
+            drawn = functools.partial(play, blocks, temperature=temperature, stream=stream)
+            played_out(episodes, self._as_trained(counter.objective, drawn))
+            counter.score(episodes.mapping(0))
+
+    def _as_trained(self, objective: str, player: Player) -> Player:
+        """The extended features depend on the objective, so a user's policy gets those of its own."""
+        checkpoint = self._checkpoints[objective]
+        if not self._is_own or checkpoint.view.observation != "extended":
+            return player
+
+        def with_own_features(episodes: OnlineEpisodes, limit: int) -> int:
+            episodes.tables.setups["objective"] = objective_named(checkpoint.objective).code
+            return player(episodes, limit)
+
+        return with_own_features
 
 
-Floats32 = NDArray[np.float32]
-_BLOCK = 8  # units that are computed at once
+@functools.cache
+def _shipped(path: Path) -> Checkpoint:
+    return load_checkpoint(path)
 
 
-def packed(weights: dict[str, Floats32]) -> Floats32:
-    """The weights as blocks of units, each (features + 1) × units with the units' scores in its last row.
-
-    The direct weights d are two more units, since d·x = relu(d·x) − relu(−d·x).
-    """
-    direct = weights["direct.weight"]
-    embed = np.concatenate([weights["embed.weight"], direct, -direct])
-    units = np.zeros((-(-len(embed) // _BLOCK) * _BLOCK, WIDTH + 1), np.float32)
-    units[: len(embed), :WIDTH], units[: len(embed), WIDTH] = embed, [*weights["score.weight"][0], 1, -1]
-    return np.ascontiguousarray(units.reshape(-1, _BLOCK, WIDTH + 1).transpose(0, 2, 1))
-
-
-def play_greedily(blocks: Floats32, episodes: OnlineEpisodes, limit: int) -> int:
-    """Take up to `limit` decisions in the first episode, and return how many."""
-    features = np.empty(episodes.slots * episodes.max_cores * WIDTH, np.float32)
-    return _play(episodes.state, episodes.tables, blocks, features, limit)
-
-
-@kernel
-def _play(state: State, tables: Tables, blocks: Floats32, features: Floats32, limit: int) -> int:
-    view, decisions = view_of(state, tables, 0), 0
-    while decisions < limit and view.episode.done < view.episode.jobs:
-        describe_pairs(view, features)
-        slot, core = _best_pair(view, blocks, features)
-        act(view, slot, core)
-        decisions += 1
-    return decisions
-
-
-@inner
-def _best_pair(view: EpisodeView, blocks: Floats32, features: Floats32) -> tuple[int, int]:
-    must_start = view.episode.idle == view.episode.cores and not view.setup.may_idle
-    best, (best_slot, best_core) = np.float32(-np.inf if must_start else 0.0), WAIT
-    for slot in range(view.episode.offered):
-        for core in view.idle[: view.episode.idle]:
-            if view.pairs[view.offer[slot], core].time < np.inf and not has_idle_twin(view, core):
-                pair, score = features[(slot * len(view.idle) + core) * WIDTH :], np.float32(0.0)
-                for block in range(len(blocks)):
-                    score += _score_block(blocks[block], pair)
-                if score > best:
-                    best, best_slot, best_core = score, slot, core
-    return best_slot, best_core
-
-
-@instruction
-def _score_block(typing_context: Any, block: Any, pair: Any) -> Any:
-    """`block[-1] @ relu(pair @ block[:-1])` in vector instructions, with the same bits on every machine.
-
-    numba vectorises such short sums only if it may reorder them, and is several times slower otherwise.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows, inputs = (
-            context.make_array(kind)(context, builder, value).data
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        vector, index = ir.VectorType(ir.FloatType(), _BLOCK), ir.IntType(32)
-        rows, zeros = builder.bitcast(rows, vector.as_pointer()), vector([0.0] * _BLOCK)
-        sums = [zeros, zeros]  # two chains of additions, which the CPU overlaps
-        for feature in range(WIDTH):
-            value = builder.insert_element(
-                zeros, builder.load(builder.gep(inputs, [index(feature)])), index(0)
-            )
-            spread = builder.shuffle_vector(value, value, ir.VectorType(index, _BLOCK)([0] * _BLOCK))
-            product = builder.fmul(spread, builder.load(builder.gep(rows, [index(feature)]), align=4))
-            sums[feature % 2] = builder.fadd(sums[feature % 2], product)
-        hidden = builder.fadd(*sums)
-        hidden = builder.select(builder.fcmp_ordered(">", hidden, zeros), hidden, zeros)
-        terms = builder.fmul(hidden, builder.load(builder.gep(rows, [index(WIDTH)]), align=4))
-        total = builder.extract_element(terms, index(0))
-        for position in range(1, _BLOCK):
-            total = builder.fadd(total, builder.extract_element(terms, index(position)))
-        return total
-
-    return types.float32(block, pair), generate
+def is_known_in_full(instance: Instance) -> bool:
+    """Whether a scheduler sees every request at its first decision, and its forecast is the truth."""
+    graph = instance.graph
+    has_ready_job = np.bincount(graph.request, np.diff(graph.first_predecessor) == 0) > 0
+    return bool(instance.forecast is None and np.ptp(graph.arrival) == 0 and has_ready_job.all())

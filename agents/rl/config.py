@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from agents.online.smooth_costs import PATIENCE
 from agents.rl.environments import View, environment_named
 from m3e_env import InputError
 from m3e_env.base.checks import MAX_SEED, positive_number, true_or_false, whole_number
@@ -70,6 +71,17 @@ _ONLINE: dict[str, dict[str, Any]] = {
     "ppo": _PPO_ONLINE,
     "maskable-ppo": _PPO_ONLINE,
     "a2c": _CRITIC_ONLINE | {"rollout_steps": 16, "learning_rate": 5e-3, "entropy": 0.01},
+    "group": {
+        "observation": "extended",
+        "window": 32,
+        "width": 30,
+        "envs": 64,
+        "learning_rate": 0.01,
+        "gamma": 0.93,
+        "entropy": 0.01,
+        "steps": 20_000_000,
+        "evaluations": 10,
+    },
     "es": {"width": 22, "envs": 64, "learning_rate": 0.04, "steps": 50_000_000},
 }
 _ALL_ONLINE = {"window": 8, "order": None, "objective": "misses", "env_version": LATEST_VERSION}
@@ -138,7 +150,8 @@ class TrainingConfig:
     gamma: float = 1.0
     shaping: float | None = None
     sigma: float = 0.05
-    patience: float = 0.005
+    linear_only: bool = False
+    patience: float = PATIENCE
     variation: float = 0.0
     # Only the names of the user's code, since reading a configuration runs none.
     network: str | None = None
@@ -151,6 +164,8 @@ class TrainingConfig:
         objective_named(self.objective)
         if true_or_false("from_scratch", self.from_scratch) and self.init_from is not None:
             raise InputError("from_scratch and init_from both say which weights to start from; keep one")
+        if true_or_false("linear_only", self.linear_only) and self.algo != "es":
+            raise InputError(f"linear_only is for es, not {self.algo}; remove it")
         whole_number("steps", self.steps, 0)
         whole_number("seed", self.seed, 0, MAX_SEED)
         whole_number("width", self.width, high=1024)
@@ -171,8 +186,8 @@ class TrainingConfig:
             positive_number("shaping", self.shaping, or_zero=True)
             if self.environment == "groups":
                 raise InputError("shaping is for scenarios; on groups, give a reward function instead")
-            if self.algo == "es":
-                raise InputError("es learns from whole episodes, so it takes no shaping; remove it")
+            if self.algo in ("es", "group"):
+                raise InputError(f"{self.algo} learns from whole episodes, so it takes no shaping; remove it")
         for name in ("device", "init_from", *CODE_KEYS):
             if not isinstance(getattr(self, name), str if name == "device" else str | None):
                 raise InputError(f"{name} must be a string")
@@ -305,8 +320,7 @@ def _defaults_for(environment: str, algo: object, objective: str | None = None) 
     if not isinstance(algo, str) or algo not in _ON_GROUPS | _ONLINE:
         raise unknown_name("algorithm", algo, _ON_GROUPS | _ONLINE)
     if algo not in table:
-        problem = "scenarios" if online else "groups"
-        raise InputError(f"the algorithm {algo} does not train on {problem}; choose from {', '.join(table)}")
+        raise InputError(f"the algorithm {algo} does not train on groups; choose from {', '.join(table)}")
     if not online:
         return table[algo]
     # The makespan and the energy belong to the whole episode: a discount would reward putting them off.

@@ -79,6 +79,11 @@ class View:
         return cls("online" if isinstance(layout, OnlineLayout) else "groups", **settings)
 
     @property
+    def features(self) -> int:
+        """Of one pair."""
+        return int(self.layout().shape[2])
+
+    @property
     def kind(self) -> Environment:
         return ENVIRONMENTS[self.environment]
 

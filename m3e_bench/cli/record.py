@@ -21,7 +21,7 @@ def record(
         str | None, Option(metavar="NAME", help="What to minimise.", show_default="misses, or else antt")
     ] = None,
     window: Annotated[int, Option(metavar="JOBS", help="Jobs on offer at each step.")] = 4,
-    observation: Annotated[str, Option(metavar="NAME", help="features or raw.")] = "features",
+    observation: Annotated[str, Option(metavar="NAME", help="features, extended or raw.")] = "features",
     seed: Annotated[int, Option(metavar="NUMBER", help="Chooses the streams.")] = 0,
 ) -> None:
     """Record a solver's episodes of M3EOnline-v1 as a Minari dataset, for imitation and offline RL."""

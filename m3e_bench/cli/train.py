@@ -31,7 +31,7 @@ def _flag(unit: str, text: str, default: str) -> Any:
 
 def train(
     algo: Annotated[
-        str | None, _flag("NAME", "ppo, a2c or maskable-ppo; group on groups; es on scenarios.", "ppo")
+        str | None, _flag("NAME", "ppo, a2c, maskable-ppo or group; on scenarios also es.", "ppo")
     ] = None,
     workload: Annotated[
         str | None, _flag("NAMES", "A task, a model or a file. A comma list runs together.", "mix")
@@ -58,9 +58,7 @@ def train(
     allow_missing_costs: MissingCostsOption = False,
     suite: Annotated[str | None, _flag("NAME", "Draw from this suite's train generator.", "none")] = None,
     objective: Annotated[str | None, _flag("NAME", "What to minimise.", "as in m3e evaluate")] = None,
-    window: Annotated[
-        str | None, _flag("JOBS", "Jobs on offer at each step, or all.", "1; 4 online; 8 for group and es")
-    ] = None,
+    window: Annotated[str | None, _flag("JOBS", "Jobs on offer at each step, or all.", _TUNED)] = None,
     order: Annotated[
         str | None, _flag("NAME", "longest, ends or given, on groups.", "longest; ends for group")
     ] = None,
@@ -78,7 +76,7 @@ def train(
     width: Annotated[int | None, _flag("UNITS", "The hidden units of M3E's network.", _TUNED)] = None,
     network: Annotated[str | None, _flag("FILE.py:CLASS", "Your own torch network.", "M3E's")] = None,
     observation: Annotated[
-        str | None, _flag("NAME", "features, or raw for your own network.", "features")
+        str | None, _flag("NAME", "features, extended (online), or raw for your own network.", _TUNED)
     ] = None,
     max_jobs: Annotated[int | None, _flag("JOBS", "The rows of a raw observation.", "all; 64 online")] = None,
     reward: Annotated[str | None, _flag("FILE.py:NAME", "Your own reward function.", "the objective")] = None,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from m3e_bench.suites.broad import BroadRecipe
 from m3e_bench.suites.recipes import DEFINITIONS, GroupRecipe, Recipe
 from m3e_env.base.checks import FIRST_TRAINING_SEED, MAX_SEED, whole_number
 from m3e_env.base.errors import InputError, unknown_name
@@ -11,11 +12,12 @@ from m3e_env.generation.groups import InstanceGenerator
 from m3e_env.problem.instance import Instance
 
 _MAX_GROUP = 100_000
+_BROAD = {f"broad-{kind}": BroadRecipe(kind) for kind in ("streams", "dropping", "batches")}
 
 
 @dataclass(frozen=True)
 class _TrainGenerator:
-    settings: Sequence[Recipe]
+    settings: Sequence[Recipe | BroadRecipe]
     sizes: Sequence[int]  # in place of the settings' own, if there are any
 
     @property
@@ -44,12 +46,15 @@ def train_generator(suite: str, group_size: int | Sequence[int] | None = None) -
     """Endless instances like those of a built-in `suite`, for an environment's `generator=`.
 
     Each seed, from 2**32 up, draws one of the suite's settings and then its jobs. `group_size` is a
-    number of jobs, or several to draw from, in place of the suite's own.
+    number of jobs, or several to draw from, in place of the suite's own. `broad-streams`, `broad-dropping`
+    and `broad-batches` are for training alone, and range far more widely than any suite.
     """
-    if not isinstance(suite, str) or suite not in DEFINITIONS:
-        raise unknown_name("built-in suite", suite, DEFINITIONS)
-    if group_size is not None and DEFINITIONS[suite].recipe_class is not GroupRecipe:
+    if not isinstance(suite, str) or suite not in DEFINITIONS | _BROAD:
+        raise unknown_name("built-in suite", suite, DEFINITIONS | _BROAD)
+    if group_size is not None and (suite in _BROAD or DEFINITIONS[suite].recipe_class is not GroupRecipe):
         raise InputError(f"{suite} holds requests, not groups; leave group_size out")
+    if suite in _BROAD:
+        return _TrainGenerator([_BROAD[suite]], [])
     given = group_size if isinstance(group_size, list | tuple | range) else [group_size]
     sizes = [] if group_size is None else [whole_number("group_size", n, high=_MAX_GROUP) for n in given]
     if group_size is not None and not sizes:

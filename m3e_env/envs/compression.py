@@ -42,6 +42,29 @@ def compress(features: np.ndarray) -> None:
 
 
 @instruction
+def write_compressed_row(typing_context: Any, target: Any, start: Any, features: Any) -> Any:
+    """Write a tuple of plain floats, whose length is a multiple of eight, from `target[start]` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        values = cgutils.unpack_tuple(builder, arguments[2])
+        data, narrow = (
+            context.make_array(target)(context, builder, arguments[0]).data,
+            ir.VectorType(ir.FloatType(), _AT_ONCE),
+        )
+        row = builder.bitcast(builder.gep(data, [arguments[1]]), narrow.as_pointer())
+        for part in range(len(values) // _AT_ONCE):
+            wide = ir.VectorType(ir.DoubleType(), _AT_ONCE)(ir.Undefined)
+            for position in range(_AT_ONCE):
+                wide = builder.insert_element(
+                    wide, values[part * _AT_ONCE + position], ir.IntType(32)(position)
+                )
+            stored = _compressed(builder, builder.fptrunc(wide, narrow))
+            builder.store(stored, builder.gep(row, [ir.IntType(32)(part)]), align=4)
+
+    return types.void(target, types.int64, types.UniTuple(types.float64, len(features))), generate
+
+
+@instruction
 def write_compressed(typing_context: Any, target: Any, starts: Any, wanted: Any, features: Any) -> Any:
     """Write each `wanted` element's features in a row of the flat `target`, from its place in `starts`.
 

@@ -23,7 +23,7 @@ _ONLY = np.zeros(1, np.int64)
 class BaseEnv:
     """A single or a batched environment around a `Batch`. It comes before Gymnasium's class as a base."""
 
-    feature_names: ClassVar[tuple[str, ...]]
+    feature_names: tuple[str, ...]
     _make_batch: ClassVar[Callable[..., Batch]]
     _np_random: np.random.Generator | None
     _np_random_seed: int | None
@@ -39,6 +39,7 @@ class BaseEnv:
         self.observation_shape = layout.shape  # of the features: (slots, cores, features)
         self.window, self.max_jobs, self.max_cores = layout.window, layout.max_jobs, layout.max_cores
         self.objective = self._episodes.objective
+        self.feature_names = layout.feature_names(self.objective)
 
     @property
     def np_random(self) -> np.random.Generator:

@@ -14,7 +14,6 @@ from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError, unknown_name
 from m3e_env.envs.compression import FEATURE_LIMIT
 
-OBSERVATIONS = ("features", "raw")
 RawObservations = dict[str, np.ndarray]
 _SPACE_COPIES = 4  # an observation, and the bounds that its space holds
 _LARGEST = float(np.finfo(np.float32).max)
@@ -56,7 +55,7 @@ def clipped(amount: float) -> float:
 class BaseLayout(abc.ABC):
     """Each environment's layout is a frozen dataclass with at least these fields."""
 
-    features: ClassVar[tuple[str, ...]]
+    observations: ClassVar[tuple[str, ...]] = ("features", "raw")
     other_actions: ClassVar[int] = 0  # after the (slot, core) pairs
 
     window: int | None
@@ -69,8 +68,8 @@ class BaseLayout(abc.ABC):
             whole_number("window", self.window, high=MAX_JOBS)
         whole_number("max_jobs", self.max_jobs, high=MAX_JOBS)
         whole_number("max_cores", self.max_cores, high=MAX_CORES)
-        if self.observation not in OBSERVATIONS:
-            raise unknown_name("observation", self.observation, OBSERVATIONS)
+        if self.observation not in self.observations:
+            raise unknown_name("observation", self.observation, self.observations)
 
     @property
     def raw(self) -> bool:
@@ -86,7 +85,7 @@ class BaseLayout(abc.ABC):
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.slots, self.max_cores, len(self.features)
+        return self.slots, self.max_cores, len(self.feature_names("makespan"))
 
     @property
     def size(self) -> int:
@@ -99,6 +98,10 @@ class BaseLayout(abc.ABC):
             return 4 * self.size
         arrays = self.raw_spaces().values()
         return sum(math.prod(array.shape) * np.dtype(array.dtype).itemsize for array in arrays)
+
+    @abc.abstractmethod
+    def feature_names(self, objective: str) -> tuple[str, ...]:
+        """Of one pair. There are as many under every objective."""
 
     @abc.abstractmethod
     def raw_spaces(self) -> dict[str, RawArray]: ...

@@ -45,7 +45,9 @@ def test_the_default_is_not_won_by_accident():
         assert episodes.values.mean() > 2 * tuned
 
 
-@pytest.mark.parametrize("arguments", [{}, {"observation": "raw"}, {"window": None, "max_jobs": 5}])
+@pytest.mark.parametrize(
+    "arguments", [{}, {"observation": "extended"}, {"observation": "raw"}, {"window": None, "max_jobs": 5}]
+)
 def test_the_checker_passes(arguments):
     check_env(make(duration=0.005, **arguments), skip_render_check=True)
 
@@ -79,7 +81,7 @@ def with_a_later_request(instance, arrival):
 
 
 @pytest.mark.parametrize("objective", ["misses", "tardiness", "antt", "makespan", "edp"])
-@pytest.mark.parametrize("observation", ["features", "raw"])
+@pytest.mark.parametrize("observation", ["features", "extended", "raw"])
 @pytest.mark.parametrize("window", [4, None])
 def test_streams_that_are_equal_up_to_a_time_look_the_same_up_to_it(objective, observation, window):
     compared = 0

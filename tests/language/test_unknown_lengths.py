@@ -6,6 +6,7 @@ import pytest
 
 from agents import make_solver, solver_names
 from m3e_env import Layer, Scenario, Tenant, Workload, simulate
+from tests.envs.playing import assert_same
 from tests.language.small import CHIP, MODEL
 
 SHORT = 6
@@ -64,3 +65,22 @@ def test_the_environment_shows_and_charges_the_same(observation, objective, tmp_
     assert all(np.array_equal(a[0], b[0]) for a, b in zip(short[:before], long, strict=False))
     assert [each[1] for each in short[:before]] == pytest.approx([each[1] for each in long[:before]])
     assert not np.array_equal(short[before][0], long[before][0])
+
+
+@pytest.mark.parametrize("observation", ["features", "extended", "raw"])
+@pytest.mark.parametrize("objective", ["misses", "antt", "makespan"])
+def test_nor_does_version_1_tell_by_its_rewards_masks_or_infos(observation, objective, tmp_path):
+    short, long = (
+        gymnasium.make(
+            "m3e_env:M3EOnline-v1", scenario=scenario(tmp_path, tokens), platform=CHIP, objective=objective,
+            observation=observation,
+        ).unwrapped
+        for tokens in (SHORT, 15)
+    )  # fmt: skip
+    ours, theirs, compared = short.reset(seed=0), long.reset(seed=0), 0
+    ends = short._episodes.state.requests["end"][0]
+    while ends[last_short_token(short.instance)] == np.inf:
+        assert_same([ours, short.action_masks()], [theirs, long.action_masks()])
+        action, compared = int(short.action_masks().argmax()), compared + 1
+        ours, theirs = short.step(action), long.step(action)
+    assert compared > 20

@@ -31,11 +31,12 @@ def by_features():
 
 
 @pytest.mark.parametrize(
-    "name", ["edf", "prema", "moca", "tuned-rule", "online-policy", "rolling-magma", "own"]
+    "name", ["edf", "prema", "moca", "tuned-rule", "online-policy", "ahead", "rolling-magma", "own"]
 )
 @pytest.mark.parametrize("version", [0, 1])
 def test_stepping_with_act_gives_the_solvers_schedule(name, version):
-    solver = by_features() if name == "own" else make_solver(name)
+    others = {"own": by_features, "ahead": lambda: make_solver("online-policy", lookahead=300)}
+    solver = others[name]() if name in others else make_solver(name)
     for seed in range(3):
         instance = random_requests(seed, 20, 3)
         env = gymnasium.make(f"m3e_env:M3EOnline-v{version}", instance=instance, window=None, max_cores=4)

@@ -14,6 +14,7 @@ SOLVERS = [
     *((rule, {"hopeless_last": last}) for rule in RULES for last in (False, True)),
     ("tuned-rule", {}),
     ("online-policy", {}),
+    ("online-policy", {"lookahead": 300}),
     ("rolling-magma", {"plan_samples": 30, "plan_requests": 3}),
 ]
 
@@ -47,11 +48,11 @@ def starts_before(schedule, time):
     return [(job, cores[job], schedule.start[job]) for job in np.flatnonzero(schedule.start < time).tolist()]
 
 
-def peeks(solver, seed):
+def peeks(solver, seed, objective="misses"):
     """For each change that some start comes before, whether those starts differ."""
 
     def play(instance):
-        return simulate(instance, solver.solve(instance, 50, objective="misses").mapping)
+        return simulate(instance, solver.solve(instance, 50, objective=objective).mapping)
 
     instance = random_requests(seed, 24, 3)
     original, pairs = play(instance), []
@@ -70,6 +71,11 @@ def test_neither_the_next_request_nor_a_true_latency_changes_an_earlier_start(na
     found = [peek for seed in range(3) for peek in peeks(make_solver(name, **options), seed)]
     assert len(found) > 25
     assert not any(found)
+
+
+@pytest.mark.parametrize("objective", ["tardiness", "antt", "makespan"])
+def test_nor_does_either_under_the_policys_other_weights(objective):
+    assert not any(peeks(make_solver("online-policy", lookahead=300), 1, objective))
 
 
 def test_the_check_catches_a_clairvoyant_solver():

@@ -28,8 +28,8 @@ def test_a_cost_counts_misses_smoothly_and_delay_a_little():
     requests = [Request([0], deadline=20, weight=3), Request([1], arrival=5)]
     instance = Instance.from_tables([[10], [10]], [[0], [0]], 1, requests=requests)
     costs = costs_of(instance, "misses", np.array([[10.0, 25], [40, 15]]), np.zeros(2), patience=0.01)
-    early, late = 0.5 / (1 + 2**8), 0.5 + 0.5 / (1 + 0.5**8) + 0.01 * math.log(4)
-    assert costs == pytest.approx([(3 * early + 0.1 * math.log(2)) / 4, 3 * late / 4])
+    early, late = 0.5 / (1 + 2**8), 0.5 + 0.5 / (1 + 0.5**8) + 0.01 * (math.log(4) + 3 / 16)
+    assert costs == pytest.approx([(3 * early + 0.1 * (math.log(2) + 1 / 16)) / 4, 3 * late / 4])
 
 
 def test_uphill_is_along_the_gradient_and_zero_on_a_plateau():

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from agents import make_solver
-from agents.online.policy import PRETRAINED
+from agents.online.policy import PRETRAINED, shipped_for
 from agents.online.rolling_magma import known_jobs
 from agents.online.scheduler import started
 from agents.rl.policy import checkpoint
@@ -22,27 +22,31 @@ def missed(name, instance, **options):
     return make_solver(name, **options).solve(instance, objective="misses").value
 
 
-@pytest.mark.parametrize("width", [None, 1, 6, 33])
-def test_the_compiled_policy_acts_as_its_network_does_in_the_environment(width):
-    policy, rng = checkpoint.load_checkpoint(PRETRAINED), np.random.default_rng(0)
+@pytest.mark.parametrize(
+    ("objective", "width"),
+    [("misses", None), ("antt", None), ("makespan", None), ("misses", 1), ("misses", 6), ("misses", 33)],
+)
+def test_the_compiled_policy_acts_as_its_network_does_in_the_environment(objective, width):
+    policy, rng = checkpoint.load_checkpoint(shipped_for(objective)), np.random.default_rng(0)
     if width:
         shapes = weight_shapes(width, "online").items()
         weights = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes}
-        policy = dataclasses.replace(policy, weights=weights, window=3)
+        policy = dataclasses.replace(policy, weights=weights, window=3, env_version=0)
     instance = random_requests(width or 0, 80, 4)
-    env = gymnasium.make("m3e_env:M3EOnline-v0", instance=instance, window=policy.window)
+    settings = {"window": policy.window, "observation": policy.view.observation, "objective": objective}
+    env = gymnasium.make(f"m3e_env:M3EOnline-v{policy.env_version}", instance=instance, **settings)
     (observation, info), terminated = env.reset(), False
     while not terminated:
         scores = score_online(policy.weights, observation.reshape(1, *env.unwrapped.observation_shape))
+        if policy.env_version and (env.unwrapped._episodes.state.cores["job"] < 0).all():  # one must start
+            scores = np.where(env.unwrapped.action_masks(), scores[0], -np.inf)[:-1]
         observation, _, terminated, _, info = env.step(int(scores.argmax()))
-    assert (
-        make_solver("online-policy", path=policy).solve(instance, objective="misses").mapping
-        == info["mapping"]
-    )
+    solver = make_solver("online-policy", path=policy if width else None)
+    assert solver.solve(instance, objective=objective).mapping == info["mapping"]
 
 
 def test_the_shipped_policy_is_small_and_needs_no_torch():
-    assert PRETRAINED.stat().st_size < 2**20
+    assert 0 < sum(path.stat().st_size for path in PRETRAINED.glob("*.safetensors")) < 2**20
     program = (
         "import sys, agents, m3e_env; sys.modules['torch'] = None\n"
         "agents.make_solver('online-policy').solve(m3e_env.Instance.from_tables([[1, 2]], [[0, 0]], 1))"

@@ -285,7 +285,6 @@ def test_an_outside_online_policy_gets_one_pass_in_its_own_environment(instance,
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"algo": "group"}, "does not train on scenarios"),
         ({"order": "ends"}, "order is for groups"),
         ({"group_size": 10}, "no effect beside scenario"),
         ({"init_from": "policy"}, "a policy for groups"),

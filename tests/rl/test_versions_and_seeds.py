@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from agents import make_solver
-from agents.online.policy import PRIOR
+from agents.online.network import PRIOR
 from agents.rl.policy.checkpoint import load_checkpoint
 from agents.rl.training import train
 from m3e_bench.cli import main

@@ -16,6 +16,7 @@ from agents.rl.policy.inference import Weights, weight_shapes
 from m3e_env import InputError
 from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.base.errors import errors_at
+from m3e_env.envs.online.extended import EXTENDED_WIDTH
 from m3e_env.files.documents import Fields, Format
 from m3e_env.files.storage import PathLike, read_bytes, write_atomic
 from m3e_env.problem.objectives import objective_named
@@ -101,7 +102,8 @@ class Checkpoint:
     def view(self) -> View:
         view, own = View(self.environment, self.window, self.order, version=self.env_version), self.network
         if own is None:
-            return view
+            is_extended = np.shape(self.weights.get("direct.weight", ())) == (1, EXTENDED_WIDTH)
+            return dataclasses.replace(view, observation="extended") if is_extended else view
         return dataclasses.replace(view, **{name: vars(own)[name] for name in ("observation", *PADDINGS)})
 
     @property
@@ -186,13 +188,15 @@ def _checked(header: Fields, tensors: Weights) -> Checkpoint:
     checkpoint = Checkpoint(tensors, trainer_state=trainer_state, **header)
     view = checkpoint.view
     if checkpoint.network is None:
-        _check_scorer(tensors, view.environment)
+        _check_scorer(tensors, view)
     return checkpoint
 
 
-def _check_scorer(weights: Weights, environment: str) -> None:
+def _check_scorer(weights: Weights, view: View) -> None:
     width = whole_number("the network's width", np.size(weights.get("score.weight", ())))
-    if {name: array.shape for name, array in weights.items()} != weight_shapes(width, environment):
+    if {name: array.shape for name, array in weights.items()} != weight_shapes(
+        width, view.environment, view.features
+    ):
         raise InputError("its weights are not those of M3E's pair scorer")
     if not all(array.dtype == np.float32 and np.isfinite(array).all() for array in weights.values()):
         raise InputError("its weights must be finite float32 numbers; train it again")

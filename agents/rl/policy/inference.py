@@ -11,8 +11,10 @@ ILLEGAL_SCORE = -30.0  # online, where the wait's 0 always beats it; exp is slow
 _PAIRS_AT_ONCE = 2048  # their activations stay in the CPU's cache
 
 
-def weight_shapes(width: int, environment: str = "groups") -> dict[str, tuple[int, ...]]:
-    features = len(environment_named(environment).features)
+def weight_shapes(
+    width: int, environment: str = "groups", features: int | None = None
+) -> dict[str, tuple[int, ...]]:
+    features = features or len(environment_named(environment).features)
     if environment == "online":
         return {"embed.weight": (width, features), "score.weight": (1, width), "direct.weight": (1, features)}
     return {

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from agents.online.policy import PRIOR
+from agents.online.network import PRIOR
 from agents.rl.environments import GROUPS, ONLINE
 from agents.rl.policy.inference import ILLEGAL_SCORE, PADDING_SCORE, Weights
 from m3e_env import InputError
@@ -31,9 +31,9 @@ class PairScorer(PolicyNetwork):
     `inference.score_pairs` is the same function in NumPy.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, features: int = len(GROUPS.features)) -> None:
         super().__init__()
-        self.embed = nn.Linear(len(GROUPS.features), width, bias=False)  # `valid` acts as its bias
+        self.embed = nn.Linear(features, width, bias=False)  # `valid` acts as its bias
         self.own = nn.Linear(width, width, bias=False)
         self.slot = nn.Linear(width, width, bias=False)
         self.core = nn.Linear(width, width, bias=False)
@@ -56,9 +56,9 @@ class PairScorer(PolicyNetwork):
 class PairCritic(nn.Module):
     """The value of a state, from the mean and the maximum of its pairs' embeddings."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, features: int = len(GROUPS.features)) -> None:
         super().__init__()
-        self.embed = nn.Linear(len(GROUPS.features), width, bias=False)
+        self.embed = nn.Linear(features, width, bias=False)
         self.value = nn.Sequential(nn.Linear(2 * width, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1))
 
     def forward(self, pairs: Tensor) -> Tensor:
@@ -74,13 +74,15 @@ class OnlineScorer(PolicyNetwork):
     The linear rule starts as `PRIOR`. `inference.score_online` is the same function in NumPy.
     """
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, features: int = len(ONLINE.features)) -> None:
         super().__init__()
-        self.embed = nn.Linear(len(ONLINE.features), width, bias=False)  # `valid` acts as its bias
+        self.embed = nn.Linear(features, width, bias=False)  # `valid` acts as its bias
         self.score = nn.Linear(width, 1, bias=False)
-        self.direct = nn.Linear(len(ONLINE.features), 1, bias=False)
+        self.direct = nn.Linear(features, 1, bias=False)
         with torch.no_grad():
-            self.direct.weight[0] = torch.tensor([PRIOR.get(name, 0.0) for name in ONLINE.features])
+            self.direct.weight.zero_()
+            for name, weight in PRIOR.items():
+                self.direct.weight[0, ONLINE.features.index(name)] = weight
             self.score.weight *= 0.1
 
     def forget_prior(self) -> None:
@@ -91,16 +93,19 @@ class OnlineScorer(PolicyNetwork):
         legal = pairs if isinstance(pairs, LegalPairs) else LegalPairs(pairs)
         logits = legal.features.new_full((legal.batch, legal.pairs + 1), ILLEGAL_SCORE)
         logits[:, -1] = 0
-        scores = self.score(self.embed(legal.features).relu_()) + self.direct(legal.features)
-        return logits.index_put_((legal.rows, legal.actions), scores[:, 0])
+        return logits.index_put_((legal.rows, legal.actions), self.scores(legal.features))
+
+    def scores(self, features: Tensor) -> Tensor:
+        """From (pairs, features) to one score for each."""
+        return (self.score(self.embed(features).relu_()) + self.direct(features))[:, 0]
 
 
 class OnlineCritic(nn.Module):
     """The value of a state, from the mean embedding of its legal pairs."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, features: int = len(ONLINE.features)) -> None:
         super().__init__()
-        self.embed = nn.Linear(len(ONLINE.features), width, bias=False)
+        self.embed = nn.Linear(features, width, bias=False)
         self.value = nn.Sequential(nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, 1))
 
     def forward(self, legal: "LegalPairs") -> Tensor:

@@ -8,7 +8,7 @@ from stable_baselines3.common.policies import ActorCriticPolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from torch import Tensor, nn
 
-from agents.rl.environments import ENVIRONMENTS, Environment
+from agents.rl.environments import ENVIRONMENTS, Environment, View
 from agents.rl.policy.network import NETWORKS
 from agents.rl.policy.own_network import OwnScorer
 from m3e_env import InputError
@@ -21,11 +21,11 @@ class _Heads(nn.Module):
 
 
 class _PairHeads(_Heads):
-    def __init__(self, environment: Environment, max_cores: int, width: int) -> None:
+    def __init__(self, environment: Environment, max_cores: int, width: int, features: int) -> None:
         super().__init__()
         scorer, critic, self._prepared = NETWORKS[environment.name]
-        self.scorer, self.critic = scorer(width), critic(width)
-        self._shape = (-1, max_cores, len(environment.features))
+        self.scorer, self.critic = scorer(width, features), critic(width, features)
+        self._shape = (-1, max_cores, features)
 
     def forward(self, observations: Tensor) -> tuple[Tensor, Tensor]:
         pairs = self._pairs(observations)
@@ -93,8 +93,10 @@ class _PairMixin(_HeadsMixin):
     def _heads(self: Any, max_cores: int, width: int) -> _Heads:
         for environment in ENVIRONMENTS.values():
             pairs = int(self.action_space.n) - environment.layout.other_actions
-            if self.observation_space.shape == (pairs * len(environment.features),) and not pairs % max_cores:
-                return _PairHeads(environment, max_cores, width)
+            for observation in set(environment.layout.observations) - {"raw"}:
+                features = View(environment.name, 1, environment.order, observation).features
+                if self.observation_space.shape == (pairs * features,) and not pairs % max_cores:
+                    return _PairHeads(environment, max_cores, width, features)
         raise InputError(
             f"the pair policy with max_cores={max_cores} does not fit this environment; give the "
             'environment\'s own max_cores, and leave its observation as "features"'

@@ -126,7 +126,7 @@ def _may_be_normalised(data: dict[str, Any], view: View) -> bool:
     Raw ones show no such mark. There we go by the originals, which it keeps only under `VecNormalize`.
     """
     if isinstance(last := data.get("_last_obs"), np.ndarray):
-        valid = last.reshape(-1, len(view.kind.features))[:, 0]
+        valid = last.reshape(-1, view.features)[:, 0]
         return not (valid.any() and np.isin(valid, (0, 1)).all())
     return data.get("_last_original_obs") is not None
 

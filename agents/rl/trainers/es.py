@@ -12,7 +12,7 @@ import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from agents.online.evolution import Trial, costs_of, try_players, uphill
-from agents.online.policy import packed, play_greedily
+from agents.online.network import packed, play
 from agents.online.scheduler import started
 from agents.online.variation import varied
 from agents.rl.config import TrainingConfig
@@ -25,7 +25,6 @@ from agents.rl.trainers.trainer import Trainer, Update, draw_instances
 from m3e_env import InputError, Instance
 from m3e_env.base.arrays import Floats
 from m3e_env.base.checks import check_memory
-from m3e_env.envs.online.features import WIDTH
 from m3e_env.generation.groups import InstanceGenerator
 
 _MOMENTUM = 0.5
@@ -55,12 +54,12 @@ class ESTrainer(_Evolution):
     """A generation is `envs` episodes: `group_rollouts` on each instance, in pairs with opposite noise."""
 
     def __init__(self, config: TrainingConfig, generator: InstanceGenerator, own: OwnParts) -> None:
-        super().__init__(config, generator, OnlineScorer(config.width))
+        super().__init__(config, generator, OnlineScorer(config.width, config.view.features))
         size = sum(parameter.numel() for parameter in self.module.parameters())
         check_memory("a generation's noise", 8 * config.envs * size, "lower envs or width")
         rng = np.random.default_rng([config.seed, 3])
         self._whitening = self._survey(rng)
-        embed = _FIRST_EMBED * rng.normal(size=(config.width, WIDTH)) @ self._whitening
+        embed = _FIRST_EMBED * rng.normal(size=(config.width, config.view.features)) @ self._whitening
         score = _FIRST_SCORE * (-1.0) ** np.arange(config.width)[None]
         first = {"embed.weight": embed.astype(np.float32), "score.weight": score.astype(np.float32)}
         self.scorer.load_weights(self.scorer.weights() | first)
@@ -83,7 +82,7 @@ class ESTrainer(_Evolution):
         return Update(sum(trial.steps for trial in trials), returns, {"cost": float(np.mean(costs))})
 
     def _try(self, population: Iterable[Weights], instance: Instance) -> Trial:
-        players = (functools.partial(play_greedily, packed(weights)) for weights in population)
+        players = (functools.partial(play, packed(weights)) for weights in population)
         config = self._config
         settings = config.window, config.objective, config.patience
         return try_players(players, instance, *settings, version=config.env_version)
@@ -92,7 +91,12 @@ class ESTrainer(_Evolution):
         """One row for each pair of an instance's episodes."""
         pairs, parts = self._config.group_rollouts // 2, []
         for name, parameter in self.module.named_parameters():
-            part = rng.normal(size=(pairs, *parameter.shape))
+            is_fixed = self._config.linear_only and name != "direct.weight"
+            part = (
+                np.zeros((pairs, *parameter.shape))
+                if is_fixed
+                else rng.normal(size=(pairs, *parameter.shape))
+            )
             parts.append((part if name == "score.weight" else part @ self._whitening).reshape(pairs, -1))
         return np.concatenate(parts, axis=1)
 
@@ -107,17 +111,21 @@ class ESTrainer(_Evolution):
 
     def _survey(self, rng: np.random.Generator) -> Floats:
         """The matrix that whitens the features. Without it, noise would mostly shift all scores alike."""
-        weights, seen = self.scorer.weights(), []
+        config, weights, seen = self._config, self.scorer.weights(), []
         prior = packed(weights | {"score.weight": np.zeros_like(weights["score.weight"])})
         for _ in range(_SURVEYED_INSTANCES):
             (instance,) = draw_instances(self._generator, rng, 1)
             episodes = started(
-                instance, self._config.window, self._config.objective, version=self._config.env_version
+                instance,
+                config.window,
+                config.objective,
+                version=config.env_version,
+                observation=config.observation,
             )
             while not episodes.finished[0]:
-                pairs = episodes.observe().reshape(-1, WIDTH)
+                pairs = episodes.observe().reshape(-1, config.view.features)
                 seen.append(pairs[pairs[:, 0] > 0])
-                play_greedily(prior, episodes, 1 + instance.num_jobs // _SURVEYED_STEPS)
+                play(prior, episodes, 1 + instance.num_jobs // _SURVEYED_STEPS)
         features = np.concatenate(seen).astype(np.float64)
         sizes, axes = np.linalg.eigh(features.T @ features / len(features))
         return (axes / np.sqrt(sizes + _RIDGE)) @ axes.T
@@ -132,8 +140,14 @@ class OwnESTrainer(_Evolution):
     def __init__(self, config: TrainingConfig, generator: InstanceGenerator, own: OwnParts) -> None:
         if config.variation:
             raise InputError("variation changes the number of cores; leave it at 0 with your own code")
+        if config.linear_only:
+            raise InputError("linear_only is for M3E's network on the objective; remove it, or your own code")
         self._view, self._reward, code = config.view.sized(generator), own.reward, own.network
-        scorer = OwnScorer(code, config.network_options, self._view) if code else OnlineScorer(config.width)
+        scorer = (
+            OwnScorer(code, config.network_options, self._view)
+            if code
+            else OnlineScorer(config.width, config.view.features)
+        )
         super().__init__(config, generator, scorer.to(config.device).eval())
 
     @torch.no_grad()

@@ -11,7 +11,7 @@ from agents.rl.environments import GROUPS, environment_for
 from agents.rl.own_code import OwnCode, OwnParts
 from agents.rl.policy.checkpoint import BEST, LATEST, load_checkpoint
 from agents.rl.training.held_out import FIRST_SEED
-from agents.rl.training.run import Callback, TrainingRun
+from agents.rl.training.run import Callback, TrainingRun, first_weights
 from agents.rl.training.sources import SuiteLookup, default_objective_of, make_generator
 from m3e_env import InputError, Scenario
 from m3e_env.base.errors import notify
@@ -123,7 +123,14 @@ def _new_config(settings: dict[str, Any], source: InstanceGenerator) -> Training
             )
     if settings.setdefault("environment", "groups") == "online":
         settings.setdefault("objective", default_objective_of(source))
-    return make_config(**settings)
+    config = make_config(**settings)
+    if config.init_from is None or config.network is not None:
+        return config
+    earlier = first_weights(config.init_from, config.objective)
+    if earlier.network is not None or earlier.environment != config.environment:
+        return config  # the run says why they do not fit
+    shape: dict[str, Any] = {"width": earlier.width, "observation": earlier.view.observation}
+    return make_config(**shape | settings)
 
 
 def _protect_earlier_run(folder: RunFolder, resume: bool) -> None:
@@ -153,6 +160,8 @@ def _resumed_config(folder: Path, config: PathLike | None, settings: dict[str, A
     inferred: dict[str, Any] = {"environment": stored.environment}
     if stored.environment == "online":
         inferred |= {"objective": stored.objective, "env_version": stored.env_version}
+    if stored.init_from is not None:
+        inferred |= {"width": stored.width, "observation": stored.observation}
     asked = make_config(**inferred | gather_settings(config or folder / CONFIG, **settings))
     # The first command, repeated, lacks the defaults that a migration has written in.
     if len(asked.conditions) == len(stored.conditions) and all(

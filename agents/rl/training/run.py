@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from agents.online.policy import PRETRAINED as PRETRAINED_ONLINE
+from agents.online.policy import shipped_for
 from agents.rl.config import CONFIG, TrainingConfig, make_config
 from agents.rl.environments import PADDINGS
 from agents.rl.own_code import OwnParts
@@ -27,6 +27,7 @@ from agents.rl.policy.network import restore_state, training_state
 from agents.rl.policy.trained import load_policy
 from agents.rl.trainers.es import ESTrainer, OwnESTrainer
 from agents.rl.trainers.group import GroupTrainer
+from agents.rl.trainers.online_group import OnlineGroupTrainer
 from agents.rl.trainers.sb3 import SB3Trainer
 from agents.rl.trainers.trainer import Trainer, private_torch
 from agents.rl.training import curves
@@ -41,7 +42,6 @@ from m3e_env.search.progress import progress_bar
 
 _SUMMARY, _SUMMARY_FORMAT = "summary.json", Format("m3e-training-summary", (only_additions, only_additions))
 _CHECKPOINT_SECONDS = 10.0
-_SHIPPED = {"policy": PRETRAINED, "online-policy": PRETRAINED_ONLINE}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -240,10 +240,19 @@ class TrainingRun:
 
 
 def _new_trainer(config: TrainingConfig, generator: InstanceGenerator, own: OwnParts) -> Trainer:
+    if (config.algo, config.environment) == ("group", "online"):
+        return OnlineGroupTrainer(config, generator, own)
     if config.algo != "es":
         return (GroupTrainer if config.algo == "group" else SB3Trainer)(config, generator, own)
     compiled = own == OwnParts() and config.gamma == 1
     return (ESTrainer if compiled else OwnESTrainer)(config, generator, own)
+
+
+def first_weights(init_from: str, objective: str) -> Checkpoint:
+    """What the setting names: a run, a checkpoint, or a shipped policy."""
+    if init_from == "online-policy":
+        return load_checkpoint(shipped_for(objective))
+    return load_checkpoint(PRETRAINED if init_from == "policy" else init_from)
 
 
 def _starting_point(config: TrainingConfig) -> Checkpoint | None:
@@ -251,7 +260,7 @@ def _starting_point(config: TrainingConfig) -> Checkpoint | None:
     source = config.init_from
     if source is None:
         return None
-    earlier = load_checkpoint(_SHIPPED.get(source, source))
+    earlier = first_weights(source, config.objective)
     if earlier.environment != config.environment:
         theirs, ours = ("scenarios", "groups") if config.environment == "groups" else ("groups", "scenarios")
         raise InputError(f"{source} is a policy for {theirs}, and this run is on {ours}; start from another")
@@ -261,6 +270,8 @@ def _starting_point(config: TrainingConfig) -> Checkpoint | None:
     if (network is None) != (config.network is None):
         fix = f"add --network FILE.py:{network}" if network else "leave out --network"
         raise InputError(f"{source} holds the weights of another network; {fix}")
+    if network is None and (seen := earlier.view.observation) != config.observation:
+        raise InputError(f"{source} reads the observation {seen!r}; add --observation {seen}")
     if network is None and earlier.width != config.width:
         raise InputError(f"{source} is {earlier.width} wide, not {config.width}; add --width {earlier.width}")
     return earlier

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -137,7 +137,7 @@ class GroupBatch(Batch):
 
 
 class _Groups:
-    feature_names: ClassVar[tuple[str, ...]] = FEATURES
+    feature_names: tuple[str, ...] = FEATURES
     _make_batch = GroupBatch
     _batch: Batch
 

@@ -178,8 +178,6 @@ class GroupRaw(NamedTuple):
 
 @dataclass(frozen=True)
 class GroupLayout(BaseLayout):
-    features = FEATURES
-
     window: int | None
     order: str
     max_jobs: int  # binds only when the window is None, or the observation raw
@@ -195,6 +193,9 @@ class GroupLayout(BaseLayout):
     @property
     def needs_every_job(self) -> bool:
         return self.window is None or self.raw
+
+    def feature_names(self, objective: str) -> tuple[str, ...]:
+        return FEATURES
 
     def raw_spaces(self) -> dict[str, RawArray]:
         jobs, cores = self.max_jobs, self.max_cores

@@ -19,7 +19,7 @@ Decide = Callable[[OnlineEpisodes, Instance, tuple[int, int]], None]
 
 def advised(env: Any, decide: Decide, window: int | None, may_idle: bool, version: int, **layout: Any) -> Any:
     """An action for each of `env`'s episodes. The other arguments say how `decide` must see them."""
-    batch = _batch_of(env)
+    batch = batch_of(env)
     episodes, single = batch.episodes, isinstance(env.unwrapped, EpisodeEnv)
     if not episodes.state.episodes["jobs"].all() or (single and episodes.finished[0]):
         raise ResetNeeded("no episode is running; call reset() before act()")
@@ -43,11 +43,11 @@ def advised(env: Any, decide: Decide, window: int | None, may_idle: bool, versio
 
 
 def instances_in(env: Any) -> list[Instance]:
-    batch = _batch_of(env)
+    batch = batch_of(env)
     return [batch.instance(index) for index in range(batch.episodes.count)]
 
 
-def _batch_of(env: Any) -> OnlineBatch:
+def batch_of(env: Any) -> OnlineBatch:
     batch = getattr(getattr(env, "unwrapped", None), "_batch", None)
     if not isinstance(batch, OnlineBatch):
         raise InputError(

@@ -67,7 +67,7 @@ def act(view: EpisodeView, slot: int, core: int) -> float:
         while view.pairs[view.offer[0], core].time == np.inf:
             core += 1
     if not waits:
-        _start(view, view.offer[slot], core)
+        start(view, view.offer[slot], core)
     _next_choice(view, waits)
     if begins and episode.done < episode.jobs:
         return 0.0
@@ -96,7 +96,8 @@ def _value(view: EpisodeView) -> float:
 
 
 @inner
-def _start(view: EpisodeView, index: int, core_index: int) -> None:
+def start(view: EpisodeView, index: int, core_index: int) -> None:
+    """Put a ready job on an idle core."""
     episode = view.episode
     job: JobState = view.jobs[index]
     core: CoreStatus = view.cores[core_index]
@@ -165,7 +166,7 @@ def _next_event(view: EpisodeView) -> bool:
     for place in range(ended):
         _end(view, view.idle[place])
     _list_idle(view)
-    shows = _take_arrivals(view) or ended > 0
+    shows = take_arrivals(view) or ended > 0
     while episode.next_drop <= episode.now:
         shows |= _drop_expired(view)
     _charge_misses(view)
@@ -238,7 +239,7 @@ def _unblock(view: EpisodeView, job: int) -> bool:
 
 
 @inner
-def _take_arrivals(view: EpisodeView) -> bool:
+def take_arrivals(view: EpisodeView) -> bool:
     """Whether a job has become ready."""
     episode, noticed = view.episode, False
     while episode.arrived < episode.requests:
@@ -371,6 +372,7 @@ def _make_ready(view: EpisodeView, job: int) -> None:
         if not episode.seen:
             episode.first_seen = episode.now
         episode.to_come -= 1
+        view.requests[episode.seen].by_seen, request.seen_at = row.request, episode.now
         request.known = episode.seen = episode.seen + 1
         _enlist(view, row.request)
         if terms.is_token:
@@ -380,6 +382,7 @@ def _make_ready(view: EpisodeView, job: int) -> None:
         episode.seen_weight += terms.weight
         episode.seen_length += terms.length
         episode.seen_work += terms.work
+        episode.seen_jobs += terms.jobs
         episode.seen_haste += 1.0 / max(terms.deadline - episode.now, terms.length)
     if request.hopeless and not request.active and row.latest_start >= episode.now:
         _flip_hopeless(view, row.request)  # its jobs have been quicker than their forecast

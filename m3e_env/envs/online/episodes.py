@@ -14,6 +14,13 @@ from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import InputError, notify
 from m3e_env.envs.episodes import BaseEpisodes, HeldEpisodeMapping, Observations
 from m3e_env.envs.online.dynamics import act, begin, fill_offer
+from m3e_env.envs.online.extended import (
+    PLAN_FEATURES,
+    STREAM_FEATURES,
+    Estimates,
+    new_estimates,
+    observe_extended,
+)
 from m3e_env.envs.online.features import FEATURES, observe
 from m3e_env.envs.online.raw import new_numbering, raw_spaces, write_raw
 from m3e_env.envs.online.scaled import scaled_spaces, write_scaled
@@ -46,7 +53,7 @@ LIVE_JOBS = 64  # version 1's default `max_jobs`. One that followed the instance
 
 @dataclass(frozen=True)
 class OnlineLayout(BaseLayout):
-    features = FEATURES
+    observations = ("features", "extended", "raw")
     other_actions = 1  # the wait
 
     window: int | None
@@ -67,6 +74,11 @@ class OnlineLayout(BaseLayout):
     @property
     def needs_every_job(self) -> bool:
         return self.window is None and not self.version
+
+    def feature_names(self, objective: str) -> tuple[str, ...]:
+        if self.observation != "extended":
+            return FEATURES
+        return FEATURES + (STREAM_FEATURES if objective_named(objective).of_requests else PLAN_FEATURES)
 
     def raw_spaces(self) -> dict[str, RawArray]:
         if self.version:
@@ -149,7 +161,8 @@ class OnlineEpisodes(BaseEpisodes):
     def _step_range(
         self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
     ) -> int:
-        return _step(self.state, self.tables, low, high, actions, observations, rewards)
+        estimates = new_estimates(self.max_cores) if self.layout.observation == "extended" else None
+        return _step(self.state, self.tables, low, high, actions, observations, rewards, estimates)
 
     def _write_raw(self, observations: RawObservations) -> None:
         if self.layout.version:
@@ -300,6 +313,7 @@ def _step(
     actions: Ints,
     observations: Observations,
     rewards: Floats,
+    estimates: Estimates | None,
 ) -> int:
     finished, max_cores = 0, state.idle.shape[1]
     for index in range(low, high):
@@ -307,7 +321,10 @@ def _step(
         rewards[index] = 0.0
         if view.episode.done < view.episode.jobs and actions[index] != _ONLY_OBSERVE:
             rewards[index] = act(view, actions[index] // max_cores, actions[index] % max_cores)
-        observe(view, observations[index])
+        if estimates is None:  # which is settled at compilation
+            observe(view, observations[index])
+        else:
+            observe_extended(view, estimates, observations[index])
         finished += view.episode.done == view.episode.jobs
     return finished
 

@@ -39,7 +39,7 @@ FEATURES = (
 WIDTH = len(FEATURES)
 
 
-class _Scene(NamedTuple):
+class Scene(NamedTuple):
     """What all jobs are measured against. Times are in cycles."""
 
     sharing: tuple[float, float]
@@ -58,28 +58,36 @@ class _Scene(NamedTuple):
 @inner
 def observe(view: EpisodeView, observation: np.ndarray) -> None:
     """Write one episode's flat observation. All but the legal pairs is zero."""
-    for place in range(len(observation)):
-        observation[place] = 0.0
-    describe_pairs(view, observation)
-    for place in range(view.episode.idle):
-        core = view.idle[place]
-        for slot in range(view.episode.offered if has_idle_twin(view, core) else 0):
-            row = np.uint64((slot * len(view.idle) + core) * WIDTH)
-            for feature in range(WIDTH):
-                observation[row + np.uint64(feature)] = observation[
-                    row + np.uint64(feature) - np.uint64(WIDTH)
-                ]
+    clear(view, observation)
+    if view.episode.offered:
+        describe_pairs(view, survey(view), observation, WIDTH)
+        copy_to_twins(view, observation, WIDTH)
 
 
 @inner
-def describe_pairs(view: EpisodeView, observation: np.ndarray) -> None:
-    """Write the legal pairs' part of the flat observation, but for cores that have an idle twin."""
+def clear(view: EpisodeView, observation: np.ndarray) -> None:
     view.episode.strain = 0.0
-    if view.episode.offered:
-        scene = _survey(view)
-        of_chip = _describe_chip(view, scene)
-        for first in range(0, view.episode.offered, VECTOR_LENGTH):
-            _describe_jobs(view, scene, of_chip, first, observation)
+    for place in range(len(observation)):
+        observation[place] = 0.0
+
+
+@inner
+def describe_pairs(view: EpisodeView, scene: Scene, observation: np.ndarray, width: int) -> None:
+    """Write the legal pairs' features in rows of that `width`, but for cores that have an idle twin."""
+    of_chip = _describe_chip(view, scene)
+    for first in range(0, view.episode.offered, VECTOR_LENGTH):
+        _describe_jobs(view, scene, of_chip, first, observation, width)
+
+
+@inner
+def copy_to_twins(view: EpisodeView, observation: np.ndarray, width: int) -> None:
+    for place in range(view.episode.idle):
+        core = view.idle[place]
+        for slot in range(view.episode.offered if has_idle_twin(view, core) else 0):
+            row = np.uint64((slot * len(view.idle) + core) * width)
+            twin = row - np.uint64(width)
+            for feature in range(width):
+                observation[row + np.uint64(feature)] = observation[twin + np.uint64(feature)]
 
 
 @inner
@@ -89,8 +97,10 @@ def has_idle_twin(view: EpisodeView, core: int) -> bool:
 
 
 @inner
-def _survey(view: EpisodeView) -> _Scene:
+def survey(view: EpisodeView) -> Scene:
+    """Some job must be on offer."""
     episode = view.episode
+    episode.strain = 0.0
     sharing = expect_ends(view)
     find_rivals(view)
     next_end = least_due = least_path = least_slack = least_slack_else = np.inf
@@ -123,7 +133,7 @@ def _survey(view: EpisodeView) -> _Scene:
             core.wanted_else = max(core.wanted_else, min(wanted, core.wanted))
             if wanted > core.wanted:
                 core.wanted, core.wanted_by = wanted, rival.request
-    return _Scene(
+    return Scene(
         sharing,
         total_demand(view.running),
         worth / episode.ready_work,
@@ -139,7 +149,7 @@ def _survey(view: EpisodeView) -> _Scene:
 
 
 @inner
-def _describe_chip(view: EpisodeView, scene: _Scene) -> tuple[float, ...]:
+def _describe_chip(view: EpisodeView, scene: Scene) -> tuple[float, ...]:
     episode = view.episode
     per_length = episode.seen / episode.seen_length
     per_capacity, per_bandwidth = 1.0 / scene.capacity, 1.0 / view.setup.bandwidth
@@ -157,7 +167,12 @@ def _describe_chip(view: EpisodeView, scene: _Scene) -> tuple[float, ...]:
 
 @inner
 def _describe_jobs(
-    view: EpisodeView, scene: _Scene, of_chip: tuple[float, ...], first: int, observation: np.ndarray
+    view: EpisodeView,
+    scene: Scene,
+    of_chip: tuple[float, ...],
+    first: int,
+    observation: np.ndarray,
+    width: int,
 ) -> None:
     """Four slots at once, from `first` on."""
     episode, bandwidth = view.episode, view.setup.bandwidth
@@ -191,7 +206,7 @@ def _describe_jobs(
         on_time,
         request.hopeless,
         where(on_time, tail / (slack + 0.03125 * tail) * 2.0, 0.0),
-        where(scene.next_end < np.inf, _against(scene.next_end, slack), 0.0),
+        where(scene.next_end < np.inf, against(scene.next_end, slack), 0.0),
         where(on_time, max(due_in / scene.least_due - 1.0, 0.0), 0.0),
         2.0 * path * per_length,
         max(path / scene.least_path - 1.0, 0.0),
@@ -218,20 +233,20 @@ def _describe_jobs(
             (pair.energy - least_energy) / max(least_energy, 1e-60),
             2.0 * load,
             4.0 * (time - pair.time) / pair.time,
-            _against(time - best, slack),
+            against(time - best, slack),
             16.0 * drag,
-            _against(time, others_slack),
+            against(time, others_slack),
             16.0 * time * episode.seen_haste / seen,
             3.0 * core.worth / scene.top_worth,
             4.0 * where(core.wanted_by == owner, core.wanted_else, core.wanted),
         )
-        starts = (slot * len(view.idle) + index) * WIDTH
+        starts = (slot * len(view.idle) + index) * width
         write_compressed(observation, starts, pair.time < np.inf, of_pair + of_job + of_chip)
 
 
 @inner
 def _under_sharing(
-    view: EpisodeView, scene: _Scene, first: int, core: int, pair: Vector
+    view: EpisodeView, scene: Scene, first: int, core: int, pair: Vector
 ) -> tuple[Vector, Vector]:
     """A job's time beside the running jobs, and the shares of speed that they lose, times their urgencies."""
     binds, drag = scene.demand + pair.demand > view.setup.bandwidth, 0.0 * pair.demand
@@ -254,7 +269,7 @@ def _under_sharing(
 
 
 @inner
-def _against(time: Vector, slack: Vector) -> Vector:
+def against(time: Vector, slack: Vector) -> Vector:
     """From 0 to 32, and 16 where the time would use up the slack."""
     return where(time > 0.0, 32.0 * time / (time + slack), 0.0)
 

@@ -162,6 +162,7 @@ class Episode(Record):
     seen_weight: float  # sums over them all
     seen_length: float
     seen_work: float
+    seen_jobs: int
     seen_haste: float  # of 1 / the time from being seen to the deadline
     ready_work: float  # the best times of all jobs that have been ready
     # The objectives' accounts, which depend on the future.
@@ -224,6 +225,8 @@ class RequestState(Record):
     end: float  # infinite until then, and for ever if it is dropped
     work: float  # the best times of its jobs that have not started
     transfer: float  # their least transfers
+    seen_at: float
+    by_seen: Index  # the request that has this record's index in the order of being seen
     known: Int32  # 0 while unseen, then its number in the order of being seen, from 1
     older: Int32  # while it is live, the live requests seen just before and after it, or NONE
     newer: Int32
