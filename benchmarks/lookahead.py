@@ -61,7 +61,7 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--split", default="test")
-    parser.add_argument("--budgets", type=int, nargs="+", default=[100, 400, 1500])
+    parser.add_argument("--budgets", type=int, nargs="+", default=[100, 400, 1200])
     parser.add_argument("--picture", type=Path)
     flags = parser.parse_args()
     cases = load_suite("realtime-v2", flags.split).cases

@@ -248,7 +248,12 @@ def speed():
 
 def main():
     def table_of(suite, split, sharing="fair"):
-        others = ["rolling-magma", "magma:samples=1000", "magma-plus:samples=1000"] * flags.searches
+        others = [
+            f"{POLICY}:lookahead=1200",
+            "rolling-magma",
+            "magma:samples=1000",
+            "magma-plus:samples=1000",
+        ] * flags.searches
         suite_table(suite, split, ONLINE + others, sharing)
 
     splits = ("validation", "test", "held-out")
@@ -268,7 +273,9 @@ def main():
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("tables", nargs="+", choices=list(tables))
-    parser.add_argument("--searches", action="store_true", help="add the three MAGMAs to a suite's table")
+    parser.add_argument(
+        "--searches", action="store_true", help="add look-ahead and the MAGMAs to a suite's table"
+    )
     flags = parser.parse_args()
     if {"xrbench", "trace"} & set(flags.tables) and not DATA.is_dir():
         parser.error(f"those tables need the reference data in {DATA}")

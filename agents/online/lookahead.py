@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from agents.online.network import Choice, Floats32, Scoring, best_of, new_scoring, score_choices
-from agents.online.rehearsal import Rehearsal, imagine, lay_out_known, new_rehearsal, rewind
+from agents.online.rehearsal import (
+    Rehearsal,
+    draw_latencies,
+    imagine,
+    lay_out_known,
+    new_rehearsal,
+    noise_so_far,
+    rewind,
+)
 from agents.online.smooth_costs import PATIENCE, smooth_cost
 from m3e_env.base.arrays import Ints
 from m3e_env.base.compiled import inner, kernel
@@ -32,13 +40,13 @@ class _Reach(NamedTuple):
     horizon: float  # for how long, in the paths of the jobs in question
 
 
-# One future is enough where every arrival is periodic, so there is time for more of the rest.
+# One future is enough where arrivals are periodic and latencies exact, which leaves time for the rest.
 _IF_CERTAIN, _IF_RANDOM = _Reach(4, 6.0, 6, 1.5), _Reach(3, 4.0, 4, 1.0)
 # Before any rehearsal, a choice is expected to cost this much more than the first for each unit of score that
 # it has less, give or take the spread. A part of that stays, since a rehearsal is not the truth.
-_COST_A_SCORE, _SPREAD, _LASTING = 0.02, 0.1, 0.2
+_COST_A_SCORE, _SPREAD, _LASTING = 0.03, 0.1, 0.2
 _UNSEEN_VARIANCE = 0.01  # what futures not yet drawn may add, over the number that were
-_CERTAIN_ERROR = 0.005  # a variance too: even then, the latencies are forecasts and the arrivals end
+_CERTAIN_ERROR = 0.005  # a variance too: even then, the imagined arrivals end and the true ones do not
 _SETTLED = 0.028  # the doubt that is not worth another future
 
 
@@ -81,12 +89,13 @@ def _play(state: State, tables: Tables, search: Search, budget: int, seed: int, 
     view, decisions = view_of(state, tables, 0), 0
     while decisions < limit and view.episode.done < view.episode.jobs:
         forget(search.scoring.estimates)
-        is_certain = _is_certain(view, search)
+        noise = noise_so_far(view)
+        is_certain = _arrivals_are_certain(view, search) and noise == 0.0
         reach = _IF_CERTAIN if is_certain else _IF_RANDOM
         candidates = search.candidates[: _shortlist(view, search, reach)]
         if len(candidates) > 1 and lay_out_known(view, search.rehearsal, budget // (2 * len(candidates))):
             search.stream[0] = seed + (view.episode.started << 32)  # so that `act` draws as a whole pass does
-            _compare(view, search, candidates, budget, reach, is_certain)
+            _compare(view, search, candidates, budget, reach, noise, is_certain)
         chosen = 0
         for place in range(1, len(candidates)):
             chosen = place if candidates[place].excess < candidates[chosen].excess else chosen
@@ -96,8 +105,8 @@ def _play(state: State, tables: Tables, search: Search, budget: int, seed: int, 
 
 
 @inner
-def _is_certain(view: EpisodeView, search: Search) -> bool:
-    """Whether all futures would be alike. Arrivals are imagined only for objectives of the requests."""
+def _arrivals_are_certain(view: EpisodeView, search: Search) -> bool:
+    """None is imagined unless the objective is of the requests."""
     model, is_periodic = search.scoring.estimates.arrivals, True
     learn_arrivals(view, model)
     expect_arrivals(view, model)
@@ -126,7 +135,13 @@ def _shortlist(view: EpisodeView, search: Search, reach: _Reach) -> int:
 
 @inner
 def _compare(
-    view: EpisodeView, search: Search, candidates: np.ndarray, budget: int, reach: _Reach, is_certain: bool
+    view: EpisodeView,
+    search: Search,
+    candidates: np.ndarray,
+    budget: int,
+    reach: _Reach,
+    noise: float,
+    is_certain: bool,
 ) -> None:
     """Play each in the same futures, until the budget ends or none is in doubt."""
     episode, rehearsal, model = view.episode, search.rehearsal, search.scoring.estimates.arrivals
@@ -144,6 +159,7 @@ def _compare(
     while contenders and spent < budget:
         expect_arrivals(view, model)
         imagine(view, rehearsal, model, episode.now + reach.horizon * path, arrivals, search.stream)
+        draw_latencies(rehearsal, noise, search.stream)
         first_cost = 0.0
         for place in range(len(candidates)):
             if candidates[place].is_open:

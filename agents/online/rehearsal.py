@@ -1,7 +1,7 @@
 """A small episode of what is known now: the live requests by their forecasts, and imagined ones to come.
 
 The imagined requests are copies of those that were seen, at times drawn from the arrival model. Nothing here
-reads a true latency, or a request that has not been seen.
+reads the true latency of a job that has not ended, or a request that has not been seen.
 """
 
 from typing import NamedTuple
@@ -29,10 +29,11 @@ from m3e_env.envs.online.state import (
     view_of,
 )
 from m3e_env.problem.objectives import is_of_requests
-from m3e_env.simulation.events import IDLE
+from m3e_env.simulation.events import IDLE, start_job
 from m3e_env.simulation.ready_sets import NONE, first_leaf_for, words_for
 
 ROOM = Room(jobs=2048, requests=256, edges=16_384)
+_JOBS_REMEMBERED = 48
 
 
 class Rehearsal(NamedTuple):
@@ -123,6 +124,31 @@ def imagine(
 
 
 @inner
+def noise_so_far(real: EpisodeView) -> float:
+    """The spread of the logarithm of latency over forecast, among the last jobs that have ended."""
+    job, count, squares = real.episode.last_ready, 0, 0.0
+    for _ in range(_JOBS_REMEMBERED):
+        if job == NONE:
+            break
+        if real.jobs[job].status == DONE and real.jobs[job].core != NONE:
+            pair = real.pairs[job, real.jobs[job].core]
+            count, squares = count + 1, squares + np.log(pair.latency / pair.forecast) ** 2
+        job = widened(real.jobs[job].ready_before)
+    return float(np.sqrt(squares / max(count, 1)))
+
+
+@inner
+def draw_latencies(rehearsal: Rehearsal, noise: float, stream: Stream) -> None:
+    """After `imagine`, multiply each forecast by a factor that is about lognormal, with a mean of 1."""
+    view = view_of(rehearsal.state, rehearsal.tables, 0)
+    for job in range(view.setup.jobs if noise else 0):
+        normal = 2.0 * (uniform(stream) + uniform(stream) + uniform(stream) - 1.5)
+        factor = np.exp(noise * (normal - 0.5 * noise))
+        for core in range(view.setup.cores):
+            view.pairs[job, core].latency = factor * view.pairs[job, core].forecast
+
+
+@inner
 def _copy_request(
     real: EpisodeView, view: EpisodeView, rehearsal: Rehearsal, request: int, is_live: bool
 ) -> None:
@@ -140,8 +166,6 @@ def _copy_request(
             for core in range(setup.cores):
                 view.pairs[copy, core] = real.pairs[job, core]
                 view.pairs[copy, core].latency = real.pairs[job, core].forecast
-                if is_live and real.cores[core].job == job:
-                    view.pairs[copy, core].latency = real.cores[core].left
             setup.jobs += 1
         job = widened(real.next_job[job])
     terms.jobs, view.next_job[setup.jobs - 1] = setup.jobs - terms.first_job, NONE
@@ -225,8 +249,17 @@ def rewind(real: EpisodeView, rehearsal: Rehearsal, running: Ints) -> None:
     take_arrivals(view)
     for core in range(episode.cores):
         if running[core] != IDLE:
+            pair, left = view.pairs[running[core], core], real.cores[core].left
             start(view, running[core], core)
-            view.cores[core].left = view.cores[core].left_since = real.cores[core].left
+            start_job(
+                view.running,
+                core,
+                running[core],
+                left * pair.latency / pair.forecast,
+                pair.demand,
+                episode.now,
+            )
+            view.cores[core].left = view.cores[core].left_since = left
         view.cores[core].worth = real.cores[core].worth
     for index in range(actual.live):
         request: RequestState = view.requests[index]
