@@ -109,7 +109,7 @@ def test_add_a_solver(run):
 def test_train_an_agent(run):
     """Training is cut short, so only the words of the output can be compared."""
     steps = TODAY["train-an-agent"]
-    printed = run(steps, CUT_SHORT | {"evaluate": "--limit 5 --workers 1"})
+    printed = run(steps, CUT_SHORT | {"evaluate": "--limit 5 --max-draws 2 --workers 1"})
     assert any(step.shown for step in steps)
     for step, text in zip(steps, printed, strict=True):
         assert set(re.findall(r"[a-z][a-z-]+", step.shown)) <= set(re.findall(r"[a-z][a-z-]+", text))
