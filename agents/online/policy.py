@@ -98,7 +98,7 @@ class OnlinePolicy(OnlineSolver):
             return player
 
         def with_own_features(episodes: OnlineEpisodes, limit: int) -> int:
-            episodes.tables.setups["objective"] = objective_named(checkpoint.objective).code
+            episodes.describe_for(checkpoint.objective)
             return player(episodes, limit)
 
         return with_own_features

@@ -94,8 +94,9 @@ def test_a_run_halves_edfs_misses_and_resumes_to_the_same_weights(tmp_path):
         for solver in (make_solver(tmp_path / "whole"), make_solver("edf", hopeless_last=True))
     )
     assert learned < 0.5 * edf
-    own = make_solver(tmp_path / "whole")  # it keeps the features of its own objective
-    assert own.solve(instances[0], objective="makespan").mapping == own.solve(instances[0]).mapping
+    for sampled in (False, True):  # it keeps the features of its own objective
+        own = make_solver(tmp_path / "whole", sampled=sampled)
+        assert own.solve(instances[0], objective="makespan").mapping == own.solve(instances[0]).mapping
 
 
 @pytest.mark.parametrize("settings", [{"algo": "es", "linear_only": True}, {"algo": "ppo", "envs": 2}])

@@ -90,6 +90,7 @@ class RolloutSolver(Solver):
 
     default_samples = 1
     training: dict[str, Any] | None = None  # what it cost: algo, steps, episodes, seconds
+    features_of: str | None = None  # the objective whose extended features it reads, whatever is asked
 
     def __init__(self, view: View, sampled: bool = False) -> None:
         self.view, self.window, self.order = view, view.window, view.order
@@ -108,6 +109,8 @@ class RolloutSolver(Solver):
             raise InputError(f"act is for online solvers, and {self.name} is a policy for groups")
 
         def decide(episodes: Any, instance: Instance, key: object) -> None:
+            if self.features_of:
+                episodes.describe_for(self.features_of)
             rollouts = Rollouts.of(view, episodes)
             rollouts.step(self.choose(rollouts, rollouts.observations, None))
 
@@ -143,7 +146,7 @@ class RolloutSolver(Solver):
 
     def play_each(self, instances: Sequence[Instance], objective: str) -> list[Mapping]:
         """A greedy pass on each instance, all in one batch."""
-        rollouts = Rollouts(self.view_for(instances), instances, objective)
+        rollouts = Rollouts(self.view_for(instances), instances, self.features_of or objective)
         while not rollouts.over:
             rollouts.step(self.choose(rollouts, rollouts.observations, None))
         return rollouts.mappings()
@@ -151,7 +154,7 @@ class RolloutSolver(Solver):
     def _roll_out(
         self, view: View, count: int, counter: SampleCounter, rng: np.random.Generator | None
     ) -> None:
-        rollouts = Rollouts(view, [counter.instance], counter.objective, repeats=count)
+        rollouts = Rollouts(view, [counter.instance], self.features_of or counter.objective, repeats=count)
         started, steps = time.perf_counter(), 0
         while not rollouts.over:
             if counter.exhausted:

@@ -52,8 +52,10 @@ class _FromCheckpoint(RolloutSolver):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__(checkpoint.view)
         self.name = "policy"
-        if not self.online or self.view.observation == "extended":  # these features depend on the objective
+        if not self.online:  # the features of groups depend on the objective
             self.objectives = (checkpoint.objective,)
+        elif self.view.observation == "extended":
+            self.features_of = checkpoint.objective
         self.fingerprint = checkpoint.fingerprint
         self.training = checkpoint.training.in_all()
         self._weights = checkpoint.weights

@@ -195,6 +195,10 @@ class OnlineEpisodes(BaseEpisodes):
             offered[0] = min(offered[0], self.state.episodes["offered"][index])
         return other
 
+    def describe_for(self, objective: str) -> None:
+        """From now on give the extended features of another objective. Rewards then mean nothing."""
+        self.tables.setups["objective"] = objective_named(objective).code
+
     def observe(self) -> Observations:
         observations = self.new_observations()
         self._step_range(np.full(self.count, _ONLY_OBSERVE), observations, self._no_rewards, 0, self.count)
