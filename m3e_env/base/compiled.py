@@ -67,6 +67,22 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.jit(inline="always", **_OPTIONS)(function))
 
 
+def of_fixed_types(compiled: Function) -> Function:
+    """A kernel for a caller whose arguments always have the types that they had at its first call.
+
+    Finding the types of tuples of arrays takes numba several times as long as a short kernel runs.
+    """
+    dispatcher: Any = compiled
+    entries: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any) -> Any:
+        if not entries:
+            entries.append(dispatcher.compile(tuple(map(dispatcher.typeof_pyval, arguments))))
+        return entries[0](*arguments)
+
+    return cast(Function, call)
+
+
 class _Entry(registry.CPUDispatcher):
     """A kernel as Python calls it. Other kernels see its `callee`."""
 

@@ -67,7 +67,8 @@ class Batch(abc.ABC):
             if key != "instance":
                 raise unknown_name("reset option", key, ["instance"])
         source = checked_instance(options["instance"]) if options else self.source
-        chains, instance_seeds = self._next_seeds(which)
+        chains = mix(self._seed_chains[which])
+        instance_seeds = (chains >> np.uint64(12)).astype(np.int64) + FIRST_TRAINING_SEED
         for number, seed in enumerate(seeds or ()):
             if seed is not None:
                 chains[number] = instance_seeds[number] = checked_seed(seed)
@@ -114,11 +115,6 @@ class Batch(abc.ABC):
                 self._start(index, instance, self.episodes.new_observations())
         self.episodes.put_back(snapshot.state)
         self.instance_seeds[:], self._seed_chains[:] = snapshot.instance_seeds, snapshot.seed_chains
-
-    def _next_seeds(self, which: Ints) -> tuple[NDArray[np.uint64], Ints]:
-        """The next link of these episodes' chains, and the training seed that it gives."""
-        chains = mix(self._seed_chains[which])
-        return chains, (chains >> np.uint64(12)).astype(np.int64) + FIRST_TRAINING_SEED
 
     def _start(self, index: int, instance: Instance, observations: Observations) -> None:
         self.episodes.start(np.array([index]), instance, observations, owner=index)

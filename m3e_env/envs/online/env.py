@@ -38,7 +38,6 @@ from m3e_env.simulation.schedule import Schedule
 from m3e_env.simulation.simulator import simulate
 
 _SCENARIOS, _JOBS = ("glasses", "rush"), (LAYERS, None)  # each version's default
-_JOBS_DRAWN_AHEAD = 2**15
 
 
 class ScenarioConditions(Mixture[ScenarioGenerator]):
@@ -182,7 +181,6 @@ class OnlineBatch(Batch):
             objective = "misses" if _has_deadlines(source) else "antt"
         super().__init__(OnlineEpisodes(count, layout, objective), source)
         self._only_instances: dict[int, Instance] = {}  # of the conditions that no seed changes
-        self._drawn: dict[int, BareInstance] = {}  # ahead of their resets, by seed
 
     def actions_for(self, index: int, mapping: Mapping) -> list[int]:
         return actions_for(self.instance(index), mapping, self.layout)
@@ -200,31 +198,12 @@ class OnlineBatch(Batch):
         for index, seed, choice in np.column_stack([which, seeds, generator.choose(seeds)]).tolist():
             chosen = generator.generators[choice]
             if chosen.draws:
-                if (drawn := self._drawn.pop(seed, None)) is None:
-                    drawn = BareInstance(chosen, seed)
-                    if len(which) <= self.episodes.count // 4:  # else these draws are in a row already
-                        self._draw_ahead(generator, drawn.num_jobs)
-                self.episodes.start(np.array([index]), drawn, observations, owner=index)
+                self.episodes.start(np.array([index]), BareInstance(chosen, seed), observations, owner=index)
                 self._instances.pop(index, None)
             else:
                 if choice not in self._only_instances:
                     self._only_instances[choice] = chosen(seed)
                 self._start(index, self._only_instances[choice], observations)
-
-    def _draw_ahead(self, generator: ScenarioConditions, jobs: int) -> None:
-        """For the episodes that are nearest their ends. Draws in a row take half as long as between steps."""
-        episodes, count = (
-            self.episodes.state.episodes,
-            min(self.episodes.count // 4, _JOBS_DRAWN_AHEAD // jobs),
-        )
-        running = np.flatnonzero(episodes["done"] < episodes["jobs"])
-        seeds = self._next_seeds(running[(episodes["jobs"] - episodes["done"])[running].argsort()[:count]])[1]
-        chosen = (generator.generators[choice] for choice in generator.choose(seeds))
-        self._drawn = {
-            seed: self._drawn.get(seed) or BareInstance(its, seed)
-            for seed, its in zip(seeds.tolist(), chosen, strict=True)
-            if its.draws
-        }
 
 
 def _example(source: Instance | InstanceGenerator) -> Instance:

@@ -10,7 +10,7 @@ import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import MAX_EDGES, check_memory, whole_number
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import kernel, of_fixed_types
 from m3e_env.base.errors import InputError, notify
 from m3e_env.envs.episodes import BaseEpisodes, HeldEpisodeMapping, Observations
 from m3e_env.envs.online.dynamics import act, begin, fill_offer
@@ -161,8 +161,10 @@ class OnlineEpisodes(BaseEpisodes):
     def _step_range(
         self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
     ) -> int:
-        estimates = new_estimates(self.max_cores) if self.layout.observation == "extended" else None
-        return _step(self.state, self.tables, low, high, actions, observations, rewards, estimates)
+        if self.layout.observation == "extended":
+            estimates = new_estimates(self.max_cores)
+            return _step(self.state, self.tables, low, high, actions, observations, rewards, estimates)
+        return _plain_step(self.state, self.tables, low, high, actions, observations, rewards, None)
 
     def _write_raw(self, observations: RawObservations) -> None:
         if self.layout.version:
@@ -331,6 +333,9 @@ def _step(
             observe_extended(view, estimates, observations[index])
         finished += view.episode.done == view.episode.jobs
     return finished
+
+
+_plain_step = of_fixed_types(_step)
 
 
 @kernel
