@@ -83,10 +83,11 @@ class OnlinePolicy(OnlineSolver):
             return
         blocks = packed(self._checkpoints[counter.objective].weights)
         stream, least = new_stream(int(rng.integers(2**63))), objective_named(counter.objective).least
+        episodes, first = self.episode_of(instance, counter.objective), np.zeros(1, np.int64)
         for temperature in itertools.cycle(_TEMPERATURES):
             if not counter.remaining or counter.best_value <= least:
                 return
-            episodes = self.episode_of(instance, counter.objective)
+            episodes.start(first, instance, None, owner=0)
             drawn = functools.partial(play, blocks, temperature=temperature, stream=stream)
             played_out(episodes, self._as_trained(counter.objective, drawn))
             counter.score(episodes.mapping(0))

@@ -12,7 +12,7 @@ import numpy as np
 from m3e_bench.suites import streams
 from m3e_bench.suites.fused_streams import PLATFORMS
 from m3e_bench.suites.stored_jobs import COARSE, FINE, SPLIT, has_form, stored_run
-from m3e_env import Instance, Request, Scenario, Tenant, simulate
+from m3e_env import Instance, Request, Tenant, simulate
 from m3e_env.generation.requests import RequestGenerator
 from m3e_env.generation.tenant_jobs import TenantJobs
 from m3e_env.jobs.partition import edges_between_runs
@@ -74,7 +74,7 @@ def _runs(rng: np.random.Generator, count: int, sharing: str, layers: float) -> 
     else:
         platform = str(rng.choice(list(streams.CHIPS) if source == "layers" else PLATFORMS))
         models = rng.choice(streams.MODELS, count).tolist()
-        pick = _layers if source == "layers" else functools.partial(_any_form, rng)
+        pick = streams.layer_run if source == "layers" else functools.partial(_any_form, rng)
         originals = [pick(platform, model) for model in models]
     first = originals[0]
     cores = np.arange(first.num_cores)
@@ -97,12 +97,6 @@ def _runs(rng: np.random.Generator, count: int, sharing: str, layers: float) -> 
             sharing=sharing,
         )
     return runs
-
-
-@functools.cache
-def _layers(platform: str, model: str) -> Instance:
-    scenario = Scenario([Tenant(model, model, jobs="layers")])
-    return scenario.instance(streams.CHIPS[platform], cost_model="traffic-v2")
 
 
 def _any_form(rng: np.random.Generator, platform: str, model: str) -> Instance:

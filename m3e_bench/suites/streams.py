@@ -130,8 +130,14 @@ def duration_of(tenants: list[Tenant], requests: int) -> float:
 
 
 @functools.cache
+def layer_run(platform: str, model: str) -> Instance:
+    """One request, with a job for each layer."""
+    return Scenario([Tenant(model, model, jobs="layers")]).instance(CHIPS[platform], cost_model="traffic-v2")
+
+
+@functools.cache
 def _cost(model: str, platform: str) -> RequestCost:
-    run = Scenario([Tenant(model, model, jobs="layers")]).instance(CHIPS[platform], cost_model="traffic-v2")
+    run = layer_run(platform, model)
     compute = 1 / (1 / run.times_alone().sum(axis=0)).sum()  # with a request on every core
     transfer = (run.latency * run.demand).min(axis=1).sum() / run.bytes_per_cycle
     return RequestCost(run.to_seconds(run.graph.alone[0]), run.to_seconds(max(compute, transfer)))
