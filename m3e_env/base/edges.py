@@ -56,7 +56,7 @@ def edges_among(edges: Ints, rows: Ints, count: int) -> Ints:
 def neighbours(sources: Ints, targets: Ints, count: int) -> tuple[Ints, Ints]:
     """`first` and `listed`, such that the targets of `s` are `listed[first[s] : first[s + 1]]`."""
     first, listed = np.zeros(count + 1, np.int64), np.empty(len(targets), np.int64)
-    _list_by_source(np.array(sources, np.int64), np.array(targets, np.int64), first, listed)
+    list_by_source(np.array(sources, np.int64), np.array(targets, np.int64), first, listed)
     return first, listed
 
 
@@ -97,7 +97,7 @@ def shown_circle(circle: list[int], names: Sequence[str], noun: str = "job") -> 
 
 
 @kernel
-def _list_by_source(sources: Ints, targets: Ints, first: Ints, listed: Ints) -> None:
+def list_by_source(sources: Ints, targets: Ints, first: Ints, listed: Ints) -> None:
     """A counting sort, which keeps each source's targets in their order."""
     for source in sources:
         first[source] += 1

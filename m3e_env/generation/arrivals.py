@@ -5,21 +5,25 @@ machine's logarithm cannot reach a fingerprint.
 """
 
 import hashlib
+import itertools
 import math
 from collections.abc import Sequence
 from decimal import Decimal
+from typing import NamedTuple
 
 import numpy as np
 
 from m3e_env.base.arrays import Floats, Ints
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import inner, kernel
 from m3e_env.base.errors import InputError, notify
 from m3e_env.base.random_stream import Stream, mix, uniform
+from m3e_env.base.records import Record
 from m3e_env.files.text import shown
 from m3e_env.files.trace import COUNTER, LONGEST_WAIT, Trace
 from m3e_env.generation.tenant import LAYERS, Tenant
 
 _GAP_IN_A_BURST = 0.1  # of the mean gap
+_NO_LEADER = -1
 _RARE = math.log(1e9)  # a draw passes `most_requests`, and is cut there, less than once in 10⁹
 
 
@@ -161,30 +165,58 @@ def trace_times(tenant: Tenant) -> Floats:
     return tenant.offset + np.array(tenant.trace) / tenant.speedup
 
 
-def fixed_times(tenant: Tenant, duration: float) -> Floats | None:
-    """The tenant's own arrivals, where they need no seed."""
-    if tenant.after or tenant.arrivals != "periodic":
-        return None
-    count = _most_arrivals(tenant, duration)
+class _Source(Record):
+    """Where one tenant's arrivals come from."""
+
+    first: int  # its places in the row of `Arrivals` are from here to `stop`
+    stop: int
+    leader: int  # or _NO_LEADER
+    is_random: bool  # its times are; the next four are for those
+    offset: float
+    rate: float
+    burst: float
+    long_gap: float
+    probability: float  # that an arrival brings a request
+
+
+class Arrivals(NamedTuple):
+    """One seed's requests in a row, in which each tenant has as many places as any seed needs."""
+
+    times: Floats  # a tenant's are at the front of its places, and the rest are infinite
+    numbers: Ints  # which of its tenant's arrivals each is, or which of its leader's requests it follows
+    counts: Ints  # one a tenant
+
+
+class Sources:
+    """Draws the `Arrivals` of tenants, which come leaders first, beside conversations that end by `until`."""
+
+    def __init__(self, tenants: Sequence[Tenant], duration: float, until: float) -> None:
+        rooms = list(most_requests(tenants, duration, until).values())
+        names = [tenant.name for tenant in tenants]
+        self.firsts = [0, *itertools.accumulate(rooms)]  # each tenant's first place
+        self.tenant_at = np.arange(len(tenants)).repeat(rooms)  # each place's
+        self._duration, self._fixed_times = duration, np.full(sum(rooms), np.inf)
+        self._sources = np.zeros(len(tenants), _Source.dtype)
+        for index, (tenant, first, room) in enumerate(zip(tenants, self.firsts, rooms, strict=False)):
+            leader = names.index(tenant.after) if tenant.after else _NO_LEADER
+            burst = tenant.burst if tenant.arrivals == "bursty" else 1.0
+            gaps = tenant.arrivals != "periodic", tenant.offset, tenant.rate or 0.0, burst, _long_gap(burst)
+            self._sources[index] = first, first + room, leader, *gaps, tenant.probability
+            if tenant.arrivals == "periodic" and not tenant.after:
+                self._fixed_times[first : first + room] = _fixed_times(tenant, room)
+
+    def draw(self, streams: Stream) -> Arrivals:
+        """`streams` has a row for each tenant."""
+        times = self._fixed_times.copy()
+        drawn = Arrivals(times, np.empty(len(times), np.int64), np.zeros(len(streams), np.int64))
+        _fill_arrivals(self._sources, self._duration, streams, *drawn)
+        return drawn
+
+
+def _fixed_times(tenant: Tenant, count: int) -> Floats:
     if tenant.trace is not None:
         return trace_times(tenant)[:count]
     return tenant.offset + np.arange(count) / (tenant.rate or math.inf)
-
-
-def random_times(tenant: Tenant, duration: float, most: int, stream: Stream) -> Floats:
-    burst = tenant.burst if tenant.arrivals == "bursty" else 1.0
-    times = np.empty(most)
-    count = _fill_times(stream, times, tenant.offset, duration, tenant.rate or 0.0, burst, _long_gap(burst))
-    return times[:count]
-
-
-def kept(count: int, probability: float, stream: Stream) -> Ints:
-    """Which of `count` arrivals bring a request."""
-    if probability == 1:
-        return np.arange(count)
-    chances = np.empty(count)
-    _fill_uniform(stream, chances)
-    return np.flatnonzero(chances < probability)
 
 
 def lengths(tenant: Tenant, key: str, kept: Ints, seed: int) -> Ints:
@@ -210,20 +242,40 @@ def _long_gap(burst: float) -> float:
 
 
 @kernel
-def _fill_times(
-    stream: Stream, times: Floats, start: float, end: float, rate: float, burst: float, long_gap: float
-) -> int:
+def _fill_arrivals(
+    sources: np.ndarray, end: float, streams: Stream, times: Floats, numbers: Ints, counts: Ints
+) -> None:
+    """`times` comes with the fixed ones in it."""
+    for index in range(len(sources)):
+        source: _Source = sources[index]
+        own, offered = times[source.first : source.stop], source.stop - source.first
+        if source.leader != _NO_LEADER:
+            offered = counts[source.leader]
+            for number in range(offered):
+                own[number] = times[sources[source.leader].first + number]
+        elif source.is_random:
+            offered = _fill_times(streams[index], own, source, end)
+        for number in range(offered):
+            if source.probability == 1.0 or uniform(streams[index]) < source.probability:
+                own[counts[index]], numbers[source.first + counts[index]] = own[number], number
+                counts[index] += 1
+        for number in range(counts[index], len(own)):
+            own[number] = np.inf
+
+
+@inner
+def _fill_times(stream: Stream, times: Floats, source: _Source, end: float) -> int:
     """Exponential gaps, one in `burst` of them long. With a `burst` of 1 they are Poisson's."""
     # The start falls in a long gap as often as any moment does, so short runs have the full rate too.
-    chance_of_long = long_gap / burst
+    chance_of_long = source.long_gap / source.burst
     gaps = 0.0
     for index in range(len(times)):
-        mean = long_gap if uniform(stream) < chance_of_long else _GAP_IN_A_BURST
+        mean = source.long_gap if uniform(stream) < chance_of_long else _GAP_IN_A_BURST
         gaps -= mean * math.log(1.0 - uniform(stream))
-        times[index] = start + np.floor(gaps / rate * 1e9) / 1e9
+        times[index] = source.offset + np.floor(gaps / source.rate * 1e9) / 1e9
         if times[index] >= end:
             return index
-        chance_of_long = 1.0 / burst
+        chance_of_long = 1.0 / source.burst
     return len(times)
 
 

@@ -19,7 +19,7 @@ class Draw(NamedTuple):
     weight: Floats
     alone: Floats  # or 0 where it is the longest path
     edges: Ints  # (earlier, later) pairs of jobs, in no particular order
-    noise: Floats | None  # each job's true latency over the pool's
+    noise: Floats | None = None  # each job's true latency over the pool's
     droppable: Flags | None = None  # one a request; None where no tenant drops any
     # The rest is None in a scenario without conversations.
     token: Ints | None = None  # one a request, like the next

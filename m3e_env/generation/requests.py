@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from m3e_env.base.arrays import Floats, Ints
+from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_EDGES, MAX_JOBS, MAX_SEED, whole_number
-from m3e_env.base.compiled import kernel
+from m3e_env.base.compiled import kernel, of_fixed_types
 from m3e_env.base.errors import InputError, errors_at, notify
 from m3e_env.base.random_stream import Stream, mix
+from m3e_env.base.records import Record
 from m3e_env.costs.custom import CostModel
 from m3e_env.files.text import shown
 from m3e_env.generation import arrivals
@@ -72,22 +73,20 @@ class RequestGenerator:
         owners = [*names, *(names[index] for index in talk.speakers)]
         runs += [span.labelled_run() for span in talk.spans]
         self.pool = _side_by_side(owners, runs, name=name, notices=self.notices, sharing=sharing)
-        self._graphs = _request_graphs(stand_ins, first_rows, repeats, self._leaders)
-        self._deadlines = np.array(list(self.deadline_seconds.values()))
-        self._weights = np.array([tenant.weight for tenant in tenants])
+        self._sources = arrivals.Sources(tenants, duration, until)
+        self._outlasting = [names.index(name) for name in arrivals.outlasting(tenants)]
+        self._templates = _templates(stand_ins, first_rows, repeats, self._leaders)
+        self._cycles_a_second, kinds = self.pool.clock_ghz * 1e9, self._templates.kinds
+        kinds["leaders_place"] = [self._sources.firsts[leader or 0] for leader in self._leaders]
+        kinds["deadline"] = list(self.deadline_seconds.values())
+        kinds["weight"] = [tenant.weight for tenant in tenants]
+        stated = [each.seconds_alone * each.states_alone for each in self.tenant_jobs.values()]
+        kinds["alone"] = np.array(stated) * self.pool.clock_ghz * 1e9
+        self._sizes = np.array([np.ones(len(tenants), np.int64), kinds["jobs"], kinds["edges"]])
         drops = np.array([tenant.late == "drop" for tenant in tenants])
         self._drops = drops if drops.any() else None
-        stated = [each.seconds_alone * each.states_alone for each in self.tenant_jobs.values()]
-        self._alone = np.array(stated) * self.pool.clock_ghz * 1e9
-        self._keys = np.array(
-            [[arrivals.stream_key(each, purpose) for each in tenants] for purpose in ("arrivals", "noise")],
-            np.uint64,
-        )
-        self._outlasting = [names.index(name) for name in arrivals.outlasting(tenants)]
-        self._fixed_times = [
-            arrivals.fixed_times(tenant, until if index in self._outlasting else duration)
-            for index, tenant in enumerate(tenants)
-        ]
+        purposes = itertools.product(("arrivals", "noise"), tenants)
+        self._keys = np.array([arrivals.stream_key(each, purpose) for purpose, each in purposes], np.uint64)
 
     def __call__(self, seed: int) -> Instance:
         """The instance of `seed`, for environments and frozen suites: an empty draw is drawn again."""
@@ -104,39 +103,35 @@ class RequestGenerator:
     def draw(self, seed: int, *, again: bool = False) -> Draw:
         """The requests of `seed` as bare arrays. There may be none, unless such draws are made `again`."""
         seed = whole_number("seed", seed, 0, MAX_SEED)
-        keys = self._keys ^ mix(np.array([seed]))
-        arrival_streams, streams = mix(keys.ravel()).reshape(2, -1, 1)
-        times, followed, chains = self._arrivals(arrival_streams, seed, again)
-        counts = [len(each) for each in times]
-        seconds = np.concatenate(times)
-        order = np.argsort(seconds, kind="stable")  # a leader stays before its follower
-        tenant, seconds = np.repeat(np.arange(len(counts)), counts)[order], seconds[order]
-        cycles_a_second = self.pool.clock_ghz * 1e9
-        if len(seconds) and seconds[-1] * cycles_a_second > _LAST_CYCLE:
+        streams = mix(self._keys ^ mix(np.array([seed]))).reshape(2, -1, 1)
+        (times, numbers, counts), chains = self._arrivals(streams[0], seed, again)
+        requests, jobs, edges = self._sizes.dot(counts).tolist()
+        order = times.argsort(kind="stable")[:requests]  # a leader stays before its follower
+        if requests and (last := times[order[-1]]) * self._cycles_a_second > _LAST_CYCLE:
             raise InputError(
-                f"{self.pool.name}: a request arrives at {seconds[-1]:g} s, too far from zero to count "
+                f"{self.pool.name}: a request arrives at {last:g} s, too far from zero to count "
                 "cycles precisely; shorten the duration or the offset, or give the trace a speedup"
             )
-        jobs = self._graphs.jobs[tenant]
-        starts = np.zeros(len(tenant) + 1, np.int64)
-        np.add.accumulate(jobs, out=starts[1:])
-        rows = np.empty(starts[-1], np.int64)
-        edges = np.empty((self._graphs.edge_counts[tenant].sum(), 2), np.int64)
-        _lay_out(self._graphs, tenant, np.argsort(order)[followed[order]], starts, rows, edges)
-        arrival, deadline = seconds * cycles_a_second, (seconds + self._deadlines[tenant]) * cycles_a_second
         draw = Draw(
-            rows, starts, tenant, arrival, deadline, self._weights[tenant], self._alone[tenant], edges, None
+            rows=np.empty(jobs, np.int64),
+            starts=np.zeros(requests + 1, np.int64),
+            tenant=self._sources.tenant_at[order],
+            arrival=times[order],
+            deadline=np.empty(requests),
+            weight=np.empty(requests),
+            alone=np.empty(requests),
+            edges=np.empty((edges, 2), np.int64),
         )
+        _lay_out(self._templates, order, numbers, self._cycles_a_second, draw)
         if self._conversations.spans:
             draw = self._conversations.unfolded(draw, chains, self.pool)
         if self._drops is not None:
             draw = draw._replace(droppable=self._drops[draw.tenant] & (draw.deadline < np.inf))
         if not self._noise:
             return draw
-        if draw.token is not None:
-            (streams, tenant), jobs = noise_streams(draw, streams), np.diff(draw.starts)
+        streams, owners = (streams[1], draw.tenant) if draw.token is None else noise_streams(draw, streams[1])
         noise = np.empty(len(draw.rows))
-        arrivals.fill_noise(streams, tenant.repeat(jobs), self._noise, noise)
+        arrivals.fill_noise(streams, owners.repeat(np.diff(draw.starts)), self._noise, noise)
         return draw._replace(noise=noise)
 
     def _instance(self, draw: Draw, seed: int) -> Instance:
@@ -184,32 +179,22 @@ class RequestGenerator:
 
     def _arrivals(
         self, streams: Stream, seed: int, again: bool
-    ) -> tuple[list[Floats], Ints, dict[int, Chains]]:
-        """Each tenant's times; with all in a row, the place of the request that each follows, or its own; and
-        the conversations of each tenant that has any.
-        """
+    ) -> tuple[arrivals.Arrivals, dict[int, Chains]]:
+        """With the conversations of each tenant that has any."""
         for _ in range(_MOST_EMPTY_DRAWS):  # the streams go on from one draw to the next
-            times: list[Floats] = []
-            kept, chains, until = [], {}, self._duration
-            for index, (tenant, leader) in enumerate(zip(self._tenants, self._leaders, strict=True)):
-                own = self._fixed_times[index] if leader is None else times[leader]
-                if own is None:
-                    own = arrivals.random_times(tenant, self._duration, self._most[index], streams[index])
-                kept.append(arrivals.kept(len(own), tenant.probability, streams[index]))
-                times.append(own[kept[index]])
-                if tenant.prompt and len(kept[index]):
-                    chains[index] = self._conversations.chains(index, kept[index], seed)
-                    until = max(until, (times[index] + chains[index].last_moments()).max())
+            times, numbers, counts = drawn = self._sources.draw(streams)
+            chains, until, firsts = {}, self._duration, self._sources.firsts
+            for index in dict.fromkeys(self._conversations.speakers):
+                if counts[index]:
+                    own = slice(firsts[index], firsts[index] + counts[index])
+                    chains[index] = self._conversations.chains(index, numbers[own], seed)
+                    until = max(until, (times[own] + chains[index].last_moments()).max())
             for index in self._outlasting:
-                count = np.searchsorted(times[index], until * (1 - 1e-12))
-                times[index], kept[index] = times[index][:count], kept[index][:count]
-            firsts = [0, *itertools.accumulate(map(len, times))]
-            followed = [
-                firsts[index] + np.arange(len(own)) if leader is None else firsts[leader] + own
-                for index, (own, leader) in enumerate(zip(kept, self._leaders, strict=True))
-            ]
-            if firsts[-1] or not again:
-                return times, np.concatenate(followed), chains
+                theirs = times[firsts[index] : firsts[index + 1]]
+                counts[index] = np.searchsorted(theirs, until * (1 - 1e-12))
+                theirs[counts[index] :] = np.inf
+            if np.count_nonzero(counts) or not again:
+                return drawn, chains
         raise InputError(
             f"{self.pool.name}: hardly any request arrives in {self._duration:g} s; "
             "raise the duration, or a rate"
@@ -306,21 +291,31 @@ def _side_by_side(names: Sequence[str], runs: Sequence[Instance], **changes: Any
     )
 
 
-class _RequestGraphs(NamedTuple):
+class _Kind(Record):
+    """What all requests of one tenant have in common."""
+
+    first_row: int  # its jobs and edges in `_Templates`
+    jobs: int
+    first_edge: int
+    edges: int
+    from_leader: int  # how many of its edges, the first ones, start in its leader's request
+    leaders_place: int  # where that tenant's arrivals begin
+    deadline: float  # seconds from the arrival
+    weight: float
+    alone: float  # cycles
+
+
+class _Templates(NamedTuple):
     """One request of each tenant, in a row."""
 
-    jobs: Ints  # how many each has
-    first_row: Ints  # where each one's begin in `rows`
+    kinds: np.ndarray
     rows: Ints  # in the pool
-    edge_counts: Ints
-    first_edge: Ints
     edges: Ints  # with jobs numbered within their requests
-    from_leader: Ints  # how many of a tenant's edges, the first ones, start in its leader's request
 
 
-def _request_graphs(
+def _templates(
     runs: Sequence[Instance], first_rows: Ints, repeats: Sequence[int], leaders: Sequence[int | None]
-) -> _RequestGraphs:
+) -> _Templates:
     """A request is `repeats` runs in a chain, behind the request of its leader if it has one."""
     jobs = np.array([run.num_jobs for run in runs]) * repeats
     rows, edges, from_leader = [], [], []
@@ -336,16 +331,10 @@ def _request_graphs(
             inward = joining_edges(runs[leader], run) + np.array([last_run, 0])
         edges.append(np.concatenate([inward, *own]))
         from_leader.append(len(inward))
-    counts = np.array([len(each) for each in edges])
-    return _RequestGraphs(
-        jobs,
-        np.cumsum(jobs) - jobs,
-        np.concatenate(rows),
-        counts,
-        np.cumsum(counts) - counts,
-        np.concatenate(edges),
-        np.array(from_leader),
-    )
+    kinds, counts = np.zeros(len(runs), _Kind.dtype), [len(each) for each in edges]
+    kinds["jobs"], kinds["edges"], kinds["from_leader"] = jobs, counts, from_leader
+    kinds["first_row"], kinds["first_edge"] = np.cumsum(jobs) - jobs, np.cumsum(counts) - counts
+    return _Templates(kinds, np.concatenate(rows), np.ascontiguousarray(np.concatenate(edges)))
 
 
 def _count_edges(
@@ -359,17 +348,26 @@ def _count_edges(
     return counts
 
 
+@of_fixed_types
 @kernel
-def _lay_out(
-    graphs: _RequestGraphs, tenants: Ints, followed: Ints, starts: Ints, rows: Ints, edges: Ints
-) -> None:
+def _lay_out(templates: _Templates, order: Ints, numbers: Ints, cycles_a_second: float, draw: Draw) -> None:
+    """Complete a draw of which only the tenants and the arrivals, in seconds, are known.
+
+    `order` has each request's place among the `Arrivals`. In their `numbers`, its first job replaces its own.
+    """
     count = 0
-    for request, tenant in enumerate(tenants):
-        start, first = starts[request], graphs.first_edge[tenant]
-        for job in range(starts[request + 1] - start):
-            rows[start + job] = graphs.rows[graphs.first_row[tenant] + job]
-        for edge in range(first, first + graphs.edge_counts[tenant]):
-            inward = edge < first + graphs.from_leader[tenant]
-            edges[count, 0] = graphs.edges[edge, 0] + (starts[followed[request]] if inward else start)
-            edges[count, 1] = graphs.edges[edge, 1] + start
+    for request in range(len(order)):
+        kind: _Kind = templates.kinds[draw.tenant[request]]
+        start, place, seconds = draw.starts[request], order[request], draw.arrival[request]
+        leaders_start = numbers[kind.leaders_place + numbers[place]] if kind.from_leader else 0
+        numbers[place], draw.starts[request + 1] = start, start + kind.jobs
+        draw.arrival[request] = seconds * cycles_a_second
+        draw.deadline[request] = (seconds + kind.deadline) * cycles_a_second
+        draw.weight[request], draw.alone[request] = kind.weight, kind.alone
+        for job in range(kind.jobs):
+            draw.rows[start + job] = templates.rows[kind.first_row + job]
+        for number in range(kind.edges):
+            edge = templates.edges[kind.first_edge + number]
+            draw.edges[count, 0] = edge[0] + (leaders_start if number < kind.from_leader else start)
+            draw.edges[count, 1] = edge[1] + start
             count += 1

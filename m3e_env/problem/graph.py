@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
-from m3e_env.base.compiled import kernel
-from m3e_env.base.edges import neighbours, topological_order
+from m3e_env.base.compiled import kernel, of_fixed_types
+from m3e_env.base.edges import list_by_source, topological_order
 from m3e_env.problem.request import Request, jobs_and_owners
 
 # An end that rounding alone puts past its deadline is no miss. Rounding grows with the clock, but however
@@ -66,30 +66,50 @@ def graph_from_arrays(
     allowance: Floats | None = None,
     droppable: Flags | None = None,
 ) -> Graph:
-    """The arrays are `Graph`'s, and become read-only. `alone` and `allowance` are 0 where none is stated."""
-    jobs = len(shortest)
-    links = (*neighbours(edges[:, 0], edges[:, 1], jobs), *neighbours(edges[:, 1], edges[:, 0], jobs))
+    """The arrays become the `Graph`'s own. `alone` and `allowance` are 0 where none is stated."""
+    jobs, requests = len(shortest), len(arrival)
     graph = Graph(
-        *links,
-        topological_order(edges, jobs),
-        request,
-        arrival[request],
-        shortest,
-        arrival,
-        deadline,
-        np.minimum(deadline * _ON_TIME, deadline + _MOST_FORGIVEN * (deadline - arrival)),
-        weight,
-        np.zeros(len(arrival), np.int64) if token is None else token,
-        deadline - arrival if allowance is None else np.where(allowance > 0, allowance, deadline - arrival),
-        np.zeros(len(arrival), bool) if droppable is None else droppable,
-        *np.zeros((2, len(arrival))),
+        first_successor=np.zeros(jobs + 1, np.int64),
+        successors=np.empty(len(edges), np.int64),
+        first_predecessor=np.zeros(jobs + 1, np.int64),
+        predecessors=np.empty(len(edges), np.int64),
+        order=topological_order(edges, jobs),
+        request=request,
+        release=arrival[request],
+        shortest=shortest,
+        arrival=arrival,
+        deadline=deadline,
+        due=np.empty(requests),
+        weight=weight,
+        token=np.zeros(requests, np.int64) if token is None else token,
+        allowance=np.zeros(requests) if allowance is None else allowance,
+        droppable=np.zeros(requests, bool) if droppable is None else droppable,
+        path=np.zeros(requests),
+        alone=alone,
     )
-    for array in graph[:-2]:
-        array.flags.writeable = False
-    np.maximum.at(graph.path, request, earliest_ends(graph, shortest))
-    graph.alone[:] = np.where(alone > 0, alone, graph.path)
-    graph.path.flags.writeable = graph.alone.flags.writeable = False
+    _complete(graph, edges.T.copy(), shortest.copy())
+    for array in graph:
+        array.setflags(write=False)
     return graph
+
+
+@of_fixed_types
+@kernel
+def _complete(graph: Graph, edges: Ints, ends: Floats) -> None:
+    """Work out the rest from what is stated. `edges` has two rows, and `ends` the jobs' shortest times."""
+    list_by_source(edges[0], edges[1], graph.first_successor, graph.successors)
+    list_by_source(edges[1], edges[0], graph.first_predecessor, graph.predecessors)
+    _add_paths_before(graph.order, graph.first_predecessor, graph.predecessors, graph.release, ends)
+    for job in range(len(ends)):
+        graph.path[graph.request[job]] = max(graph.path[graph.request[job]], ends[job])
+    for request in range(len(graph.arrival)):
+        deadline = graph.deadline[request]
+        span = deadline - graph.arrival[request]
+        graph.due[request] = min(deadline * _ON_TIME, deadline + _MOST_FORGIVEN * span)
+        if graph.allowance[request] == 0.0:
+            graph.allowance[request] = span
+        if graph.alone[request] == 0.0:
+            graph.alone[request] = graph.path[request]
 
 
 def earliest_ends(graph: Graph, durations: Floats) -> Floats:
