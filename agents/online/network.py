@@ -15,7 +15,7 @@ from m3e_env.base.records import Int32, Record
 from m3e_env.base.simd import instruction
 from m3e_env.envs.online.dynamics import act
 from m3e_env.envs.online.episodes import OnlineEpisodes
-from m3e_env.envs.online.extended import EXTENDED_WIDTH, Estimates, extend_pairs, forget, new_estimates
+from m3e_env.envs.online.extended import EXTENDED_WIDTH, Estimates, extend_pairs, new_estimates
 from m3e_env.envs.online.features import WIDTH, describe_pairs, has_idle_twin, survey
 from m3e_env.envs.online.state import EpisodeView, State, Tables, view_of
 
@@ -112,12 +112,12 @@ def _play(
     lessons: Lessons,
 ) -> int:
     view, decisions = view_of(state, tables, 0), 0
-    forget(scoring.estimates)
     while decisions < limit and view.episode.done < view.episode.jobs:
         choices = scoring.choices[: score_choices(view, scoring)]
-        chosen = best_of(choices)
         if temperature > 0.0 and len(choices) > 1:
             chosen = _draw(view, scoring, choices, temperature, stream, lessons)
+        else:
+            chosen = best_of(choices)
         act(view, choices[chosen].slot, choices[chosen].core)
         decisions += 1
     return decisions

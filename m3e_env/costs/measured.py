@@ -72,8 +72,12 @@ def read_costs(
         allow_missing: Take a job with no row for a type of core to be unable to run there.
     """
     chip = resolve_platform(platform, bandwidth)
+    return measured_instance(path, costs_header(path), chip, allow_missing)
+
+
+def measured_instance(path: PathLike, header: Header, chip: Platform, allow_missing: bool) -> Instance:
+    """`read_costs`, for a file whose `header` has been read."""
     types = _core_types(chip)
-    header = costs_header(path)
     jobs = _MeasuredJobs(header, chip.clock_ghz, types)
     with errors_at(path):
         check_problem_size(len(jobs.lines), len(types))

@@ -11,7 +11,7 @@ import numpy as np
 
 from m3e_env.base.arrays import Flags
 from m3e_env.base.errors import InputError, errors_at, unknown_name
-from m3e_env.costs.measured import costs_header, read_costs
+from m3e_env.costs.measured import costs_header, measured_instance
 from m3e_env.files.storage import PathLike
 from m3e_env.files.text import shown
 from m3e_env.generation.tenant import Tenant
@@ -22,7 +22,8 @@ from m3e_env.workloads import Workload
 
 def measured_jobs(tenant: Tenant, path: PathLike, chip: Platform, leaders: Collection[str]) -> Instance:
     """The tenant's rows of a costs file. Like layers, they default to a chain."""
-    measured, header = read_costs(path, chip, allow_missing=tenant.allow_missing), costs_header(path)
+    header = costs_header(path)
+    measured = measured_instance(path, header, chip, tenant.allow_missing)
     rows = list(range(measured.num_jobs))
     is_labelled = any(header.cell(row, "tenant") for row in header.full_rows())
     is_own_file = len(set(measured.tenants)) == 1 and tenant.name == Path(path).stem

@@ -181,8 +181,8 @@ def test_replay_names_the_window_that_excludes_a_mapping():
         ({"platform": []}, "empty list"),
         ({"observation": "rwa"}, "Did you mean 'raw'"),
         ({"plain_info": "no"}, "true or false"),
-        ({"scenario": "glasses"}, "to M3EOnline-v0"),
-        ({"objective": "misses"}, "use M3EOnline-v0"),
+        ({"scenario": "glasses"}, "to M3EOnline-v1"),
+        ({"objective": "misses"}, "use M3EOnline-v1"),
         ({"generator": len}, "max_jobs and max_cores"),
         ({"platform": "S1", "instance": random_instance(0, 1, 1)}, "stand alone"),
         ({"window": None, "max_jobs": 100_000, "max_cores": 256}, "smaller window"),
@@ -205,7 +205,7 @@ def test_bad_arguments_are_named(arguments, message):
 )
 def test_an_instance_with_more_than_a_group_is_sent_to_the_online_environment(feature):
     instance = Instance.from_tables(np.ones((2, 2)), np.ones((2, 2)), 1, **feature)
-    message = f"has {next(iter(feature))}; use M3EOnline-v0"
+    message = f"has {next(iter(feature))}; use M3EOnline-v1"
     with pytest.raises(InputError, match=message):
         M3EEnv(instance=instance)
     with pytest.raises(InputError, match=message):

@@ -109,9 +109,7 @@ class RolloutSolver(Solver):
             raise InputError(f"act is for online solvers, and {self.name} is a policy for groups")
 
         def decide(episodes: Any, instance: Instance, key: object) -> None:
-            if self.features_of:
-                episodes.describe_for(self.features_of)
-            rollouts = Rollouts.of(view, episodes)
+            rollouts = self._as_trained(Rollouts.of(view, episodes))
             rollouts.step(self.choose(rollouts, rollouts.observations, None))
 
         view = self.view_for(instances_in(env))
@@ -146,15 +144,21 @@ class RolloutSolver(Solver):
 
     def play_each(self, instances: Sequence[Instance], objective: str) -> list[Mapping]:
         """A greedy pass on each instance, all in one batch."""
-        rollouts = Rollouts(self.view_for(instances), instances, self.features_of or objective)
+        rollouts = self._as_trained(Rollouts(self.view_for(instances), instances, objective))
         while not rollouts.over:
             rollouts.step(self.choose(rollouts, rollouts.observations, None))
         return rollouts.mappings()
 
+    def _as_trained(self, rollouts: Rollouts) -> Rollouts:
+        if self.features_of is None:
+            return rollouts
+        rollouts.episodes.describe_for(self.features_of)
+        return Rollouts.of(rollouts.view, rollouts.episodes)
+
     def _roll_out(
         self, view: View, count: int, counter: SampleCounter, rng: np.random.Generator | None
     ) -> None:
-        rollouts = Rollouts(view, [counter.instance], self.features_of or counter.objective, repeats=count)
+        rollouts = self._as_trained(Rollouts(view, [counter.instance], counter.objective, repeats=count))
         started, steps = time.perf_counter(), 0
         while not rollouts.over:
             if counter.exhausted:

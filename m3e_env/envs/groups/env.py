@@ -81,7 +81,7 @@ class GroupBatch(Batch):
     ) -> None:
         for name in unknown:
             if name in ("scenario", "scenarios"):
-                raise InputError(f"M3E-v0 maps groups of independent jobs; give {name}= to M3EOnline-v0")
+                raise InputError(f"M3E-v0 maps groups of independent jobs; give {name}= to M3EOnline-v1")
             self._refuse_argument(name)
         described = (workload, workloads, platform, bandwidth, cost_model, group_size)
         source = own_source(generator, instance, described, "workload, workloads")

@@ -46,7 +46,7 @@ def check_is_group(instance: Instance) -> None:
     if instance.features:
         raise InputError(
             f"M3E-v0 maps independent jobs that share the bandwidth in proportion, but {instance.name!r} "
-            f"has {' and '.join(instance.features)}; use M3EOnline-v0"
+            f"has {' and '.join(instance.features)}; use M3EOnline-v1"
         )
 
 
@@ -61,7 +61,7 @@ class GroupEpisodes(BaseEpisodes):
     def __init__(self, count: int, layout: GroupLayout, objective: str = "makespan") -> None:
         super().__init__(count, layout, objective)
         if objective_named(objective).of_requests:
-            raise InputError(f"M3E-v0 has no requests, so it cannot minimise {objective}; use M3EOnline-v0")
+            raise InputError(f"M3E-v0 has no requests, so it cannot minimise {objective}; use M3EOnline-v1")
         self._check_memory(layout.max_jobs)
         self.state = new_state(count, layout.max_jobs, layout.max_cores)
         settings = self.state.episodes

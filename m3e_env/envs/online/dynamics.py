@@ -314,7 +314,7 @@ def _drop_expired(view: EpisodeView) -> bool:
         pending, own = _skip(view, own, pending), widened(view.next_job[own])
     while pending != NONE:
         row: JobRow = view.rows[pending]
-        pending = widened(view.jobs[pending].next_dropped)
+        pending = widened(view.jobs[pending].place)
         for edge in range(row.first_edge, row.stop_edge):
             pending = _skip(view, widened(view.successors[edge]), pending)
         shows |= view.requests[row.request].known > 0
@@ -332,7 +332,8 @@ def _skip(view: EpisodeView, index: int, pending: int) -> int:
         _withdraw(view, index)
         view.episode.ready -= 1
         view.requests[view.rows[index].request].active -= 1
-    job.status, job.blockers, job.held, job.next_dropped = DONE, NONE, True, pending
+    job.status, job.blockers, job.held, job.place = DONE, NONE, True, pending
+    job.step = view.episode.started
     job.start = job.end = view.episode.now
     view.episode.done += 1
     return index

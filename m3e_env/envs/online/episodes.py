@@ -3,6 +3,7 @@
 import copy
 import math
 import operator
+import threading
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -116,6 +117,7 @@ class OnlineEpisodes(BaseEpisodes):
             size = 8 * count * layout.size
             check_memory(f"{count:,} episodes at once", size, "use fewer, or a smaller window")
         self._instances: dict[int, Instance | None] = {}  # what each table holds; None for a draw
+        self._estimates: dict[int, Estimates] = {}  # each thread's working memory
         self._any_actions, self._no_rewards = np.zeros(count, np.int64), np.zeros(count)
         self._room = Room(0, 0, 0)
         self.state, self.tables = self._allocated(self._room)
@@ -162,8 +164,12 @@ class OnlineEpisodes(BaseEpisodes):
         self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
     ) -> int:
         if self.layout.observation == "extended":
-            estimates = new_estimates(self.max_cores)
-            return _step(self.state, self.tables, low, high, actions, observations, rewards, estimates)
+            estimates = self._estimates.get(thread := threading.get_ident())
+            if estimates is None:
+                estimates = self._estimates[thread] = new_estimates(self.max_cores)
+            return _extended_step(
+                self.state, self.tables, low, high, actions, observations, rewards, estimates
+            )
         return _plain_step(self.state, self.tables, low, high, actions, observations, rewards, None)
 
     def _write_raw(self, observations: RawObservations) -> None:
@@ -178,7 +184,7 @@ class OnlineEpisodes(BaseEpisodes):
         If it is `narrowed`, no job is on offer that is not here.
         """
         other, cores = copy.copy(self), layout.max_cores
-        other.max_cores = cores
+        other.max_cores, other._estimates = cores, {}
         BaseEpisodes.__init__(other, 1, layout, self.objective)
         other.slots, other.may_idle, other._instances = layout.slots, may_idle and not layout.version, {}
         table = int(self.state.episodes["table"][index])
@@ -279,6 +285,7 @@ class OnlineEpisodes(BaseEpisodes):
         return State(*state), Tables(*tables)
 
 
+@of_fixed_types
 @kernel
 def _free_table(episodes: np.ndarray, leaving: Ints, wish: int, players: Ints) -> int:
     """One that no episode plays but those `leaving`, and `wish` if that is such a one."""
@@ -292,6 +299,7 @@ def _free_table(episodes: np.ndarray, leaving: Ints, wish: int, players: Ints) -
     return table
 
 
+@of_fixed_types
 @kernel
 def _begin(state: State, tables: Tables, index: int, table: int, zero: np.ndarray) -> None:
     state.episodes[index] = zero[0]
@@ -299,6 +307,7 @@ def _begin(state: State, tables: Tables, index: int, table: int, zero: np.ndarra
     begin(view_of(state, tables, index))
 
 
+@of_fixed_types
 @kernel
 def _wait(state: State, tables: Tables, index: int) -> None:
     """For the schedulers that need no features, and so need not compile them."""
@@ -335,7 +344,7 @@ def _step(
     return finished
 
 
-_plain_step = of_fixed_types(_step)
+_plain_step, _extended_step = of_fixed_types(_step), of_fixed_types(_step)
 
 
 @kernel

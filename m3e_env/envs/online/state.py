@@ -210,11 +210,12 @@ class JobState(Record):
     end: float
     ready_at: float
     blockers: Int32  # what it still waits for
-    place: Index  # among the ready jobs: its row's place, plus the number of jobs if it is hopeless
+    # Among the ready jobs: its row's place, plus the number of jobs if it is hopeless. While jobs are being
+    # dropped, it links those whose successors are still to go.
+    place: Int32
     core: Int32  # NONE until it starts
-    step: Int32  # how many jobs started before it
+    step: Int32  # how many jobs had started when it started, or was dropped
     ready_before: Int32  # the job that became ready just before it, or NONE
-    next_dropped: Int32  # working memory
     status: Int8
     held: bool  # it could have started sooner on its core
 
