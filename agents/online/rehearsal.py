@@ -28,6 +28,7 @@ from m3e_env.envs.online.state import (
     table_shapes,
     view_of,
 )
+from m3e_env.envs.online.tables import write_places
 from m3e_env.problem.objectives import is_of_requests
 from m3e_env.simulation.events import IDLE, start_job
 from m3e_env.simulation.ready_sets import NONE, first_leaf_for, words_for
@@ -213,8 +214,7 @@ def _put_in_order(view: EpisodeView, rehearsal: Rehearsal, now: float) -> None:
     for job in range(setup.jobs):
         keys[job] = view.rows[job].latest_start
     _sort(keys, order, setup.jobs)
-    for place in range(setup.jobs):
-        view.by_place[place], view.rows[order[place]].place = order[place], place
+    write_places(view.rows, view.by_place, order[: setup.jobs])
     setup.droppable = 0
     for index in range(setup.requests):
         terms: RequestTerms = view.terms[index]

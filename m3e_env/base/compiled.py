@@ -175,7 +175,7 @@ class _Cache(caching.FunctionCache):
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        """Unlike numba's, this leaves the compiler unloaded, which saves each process a quarter of a second."""
+        """Unlike numba's, this does not load the compiler, which takes a quarter of a second."""
         try:
             stored = self._path(sig, target_context.codegen()).read_bytes()
         except OSError:

@@ -63,7 +63,7 @@ def neighbours(sources: Ints, targets: Ints, count: int) -> tuple[Ints, Ints]:
 def topological_order(edges: Ints, count: int) -> Ints:
     """The jobs, each after its predecessors. Those in a circle or after one are left out."""
     order = np.arange(count)
-    if (edges[:, 0] < edges[:, 1]).all():
+    if not np.count_nonzero(edges[:, 0] >= edges[:, 1]):
         return order
     first, successors = neighbours(edges[:, 0], edges[:, 1], count)
     return order[: _sort(first, successors, np.bincount(edges[:, 1], minlength=count), order)]

@@ -141,6 +141,8 @@ class Mixture(Generic[Generator]):
 
     def choose(self, seeds: Ints) -> Ints:
         """Which generator each seed picks."""
+        if len(self.generators) == 1:
+            return np.zeros(len(seeds), np.int64)
         return (mix(seeds) % np.uint64(len(self.generators))).astype(np.int64)
 
     def __call__(self, seed: int) -> Instance:

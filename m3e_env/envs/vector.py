@@ -113,11 +113,11 @@ class EpisodeVectorEnv(BaseEnv, VectorEnv):
         ended = terminated | truncated
         if self.autoreset_mode == AutoresetMode.SAME_STEP:
             info = self._infos.final(self._episodes.shown(features), ended, terminated)
-            self._batch.reset(np.flatnonzero(ended), features)
+            self._batch.reset(ended.nonzero()[0], features)
             self._steps[ended] = 0
             info |= self._infos.running(self._everyone)
         else:
-            self._awaiting_reset = np.flatnonzero(ended)
+            self._awaiting_reset = ended.nonzero()[0]
             info = self._infos.with_outcomes(self._everyone, terminated)
         return self._episodes.shown(features), rewards, terminated, truncated, info
 
@@ -188,19 +188,17 @@ class _Infos:
 
     def running(self, mask: Flags) -> Info:
         """What every step tells the environments in `mask`."""
-        info = {
-            "scale": self._batch.episodes.scales * mask,
-            "_scale": mask.copy(),
-            "instance_seed": self._batch.instance_seeds * mask,
-            "_instance_seed": mask.copy(),
-        }
+        scales, seeds = self._batch.episodes.scales.copy(), self._batch.instance_seeds.copy()
+        if np.count_nonzero(mask) < self._count:
+            scales[~mask] = seeds[~mask] = 0
+        info = {"scale": scales, "_scale": mask.copy(), "instance_seed": seeds, "_instance_seed": mask.copy()}
         if self._plain:
             for key in _PLAIN_OUTCOMES:
                 info[key], info[f"_{key}"] = np.zeros(self._count), mask.copy()
         return info
 
     def with_outcomes(self, mask: Flags, terminated: Flags) -> Info:
-        info, which = self.running(mask), np.flatnonzero(terminated)
+        info, which = self.running(mask), terminated.nonzero()[0]
         if len(which):
             for key, values in self._batch.episodes.outcomes(which).items():
                 if not self._plain:
@@ -211,7 +209,7 @@ class _Infos:
 
     def final(self, observations: Any, ended: Flags, terminated: Flags) -> Info:
         """The last observation and `info` of episodes that are reset in the same step. There may be none."""
-        which = np.flatnonzero(ended)
+        which = ended.nonzero()[0]
         if self._plain:
             info = {"final_obs": _only(observations, which), "_final_obs": ended.copy()}
         elif len(which):
@@ -221,7 +219,7 @@ class _Infos:
         return info | {"final_info": self.with_outcomes(ended, terminated), "_final_info": ended.copy()}
 
     def _spread(self, key: str, values: list[Any], which: Ints, mask: Flags) -> Info:
-        spread = np.zeros(self._count) if isinstance(values[0], float) else np.full(self._count, None)
+        spread = np.zeros(self._count) if isinstance(values[0], float) else np.empty(self._count, object)
         spread[which] = np.fromiter(values, spread.dtype, len(values))
         return {key: spread, f"_{key}": mask.copy()}
 

@@ -207,7 +207,7 @@ def rank_of(objective: int, graph: Graph, ends: Floats, value: float, drops: boo
 
 def _check_clock(instance: Instance) -> None:
     graph = instance.graph
-    if (coarse := np.spacing(graph.arrival) > _COARSEST_CLOCK * graph.alone).any():
+    if np.count_nonzero(coarse := np.spacing(graph.arrival) > _COARSEST_CLOCK * graph.alone):
         request = int(coarse.argmax())
         raise InputError(
             f"request {request} arrives at {graph.arrival[request]:.6g} cycles, too far from zero to time "

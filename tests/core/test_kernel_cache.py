@@ -9,6 +9,7 @@ import numba
 import pytest
 
 from m3e_env.base.code_digest import digest_of
+from m3e_env.base.random_stream import new_stream, uniform
 from m3e_env.envs.groups.dynamics import step_episodes
 
 FILES = {
@@ -139,3 +140,12 @@ def test_another_process_finds_the_same_file():
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     printed = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
     assert printed.strip() == digest_of(step_episodes)
+
+
+def test_a_cached_kernel_runs_without_the_compiler():
+    program = (
+        "import sys; from m3e_env.base.random_stream import new_stream, uniform; "
+        "print(uniform(new_stream(1)), 'numba.np.linalg' in sys.modules)"
+    )
+    expected = uniform(new_stream(1))  # which caches it
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == f"{expected} False\n"

@@ -12,10 +12,11 @@ from agents.online.scheduler import started
 from agents.online.smooth_costs import request_costs
 from agents.rl.policy.checkpoint import LATEST, load_checkpoint
 from agents.rl.policy.inference import weight_shapes
+from agents.rl.policy.trained import TrainedPolicy
 from agents.rl.trainers.online_group import request_gains
 from agents.rl.training import train
 from m3e_bench.suites import train_generator
-from m3e_env import InputError, Instance, Request, ScenarioGenerator, simulate
+from m3e_env import InputError, Instance, Request, ScenarioGenerator, read_scenario, simulate
 from m3e_env.base.random_stream import new_stream
 from tests.reference import random_requests
 from tests.rl.own_code import Flat
@@ -97,6 +98,18 @@ def test_a_run_halves_edfs_misses_and_resumes_to_the_same_weights(tmp_path):
     for sampled in (False, True):  # it keeps the features of its own objective
         own = make_solver(tmp_path / "whole", sampled=sampled)
         assert own.solve(instances[0], objective="makespan").mapping == own.solve(instances[0]).mapping
+
+
+def test_a_policy_for_the_makespan_plays_a_stream_that_drops_requests_in_one_way():
+    """Its own objective would refuse the instance, and its features count the jobs that are left."""
+    path = shipped_for("makespan")
+    for seed in range(3):
+        instance = (
+            read_scenario("rush", duration=0.02).with_late("drop").instance("S2", bandwidth=8, seed=seed)
+        )
+        compiled = make_solver(path).solve(instance)
+        assert simulate(instance, compiled.mapping).dropped.any()
+        assert TrainedPolicy(path).solve(instance).mapping == compiled.mapping
 
 
 @pytest.mark.parametrize("settings", [{"algo": "es", "linear_only": True}, {"algo": "ppo", "envs": 2}])

@@ -195,7 +195,8 @@ class OnlineBatch(Batch):
         if not isinstance(generator, ScenarioConditions):
             super()._start_drawn(which, generator, seeds, observations)
             return
-        for index, seed, choice in np.column_stack([which, seeds, generator.choose(seeds)]).tolist():
+        choices = generator.choose(seeds).tolist()
+        for index, seed, choice in zip(which.tolist(), seeds.tolist(), choices, strict=True):
             chosen = generator.generators[choice]
             if chosen.draws:
                 self.episodes.start(np.array([index]), BareInstance(chosen, seed), observations, owner=index)

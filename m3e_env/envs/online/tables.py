@@ -101,8 +101,7 @@ def write_table(
     latest_starts = np.empty(instance.num_jobs)
     _write(tables, table, costs, graph, latest_starts)
     by_place = np.lexsort((graph.release, latest_starts))
-    tables.by_place[table, : len(by_place)] = by_place
-    tables.rows["place"][table][by_place] = np.arange(len(by_place))
+    write_places(tables.rows[table], tables.by_place[table], by_place)
     terms = tables.terms[table, : len(graph.due)]
     terms["by_arrival"] = graph.arrival.argsort(kind="stable")
     terms["by_deadline"] = graph.due.argsort(kind="stable")
@@ -168,6 +167,13 @@ def _write(
         span = max(span, work / setup.cores, transfer)
         scale = objective_value(setup.objective, span, least_energy, setup.static_power, setup.cycle_seconds)
         setup.scale = scale if scale > 0.0 else 1.0  # every energy may be zero
+
+
+@kernel
+def write_places(rows: np.ndarray, by_place: np.ndarray, jobs: Ints) -> None:
+    """Put the `jobs` on offer in this order."""
+    for place in range(len(jobs)):
+        by_place[place], rows[jobs[place]].place = jobs[place], place
 
 
 @kernel
