@@ -24,8 +24,7 @@ from m3e_env.envs.online.state import (
     Room,
     State,
     Tables,
-    state_shapes,
-    table_shapes,
+    allocated,
     view_of,
 )
 from m3e_env.envs.online.tables import write_places
@@ -45,23 +44,23 @@ class Rehearsal(NamedTuple):
     next_times: Floats  # each kind's next imagined arrival
     keys: Floats  # working memory, like the rest
     order: Ints
-    no_episode: np.ndarray
 
 
 def new_rehearsal(episodes: OnlineEpisodes) -> Rehearsal:
     cores, room = episodes.max_cores, ROOM._replace(requests=ROOM.requests + REMEMBERED)
-    shapes = state_shapes(room, cores, episodes.slots), table_shapes(room, cores)
-    state, tables = ([np.zeros((1, *shape), dtype) for shape, dtype in each] for each in shapes)
-    tables[0]["first_leaf"], tables[0]["words"] = first_leaf_for(2 * ROOM.jobs), words_for(2 * ROOM.jobs)
+    state, tables = allocated(1, room, cores, episodes.slots)
+    tables.setups["first_leaf"], tables.setups["words"] = (
+        first_leaf_for(2 * ROOM.jobs),
+        words_for(2 * ROOM.jobs),
+    )
     return Rehearsal(
-        State(*state),
-        Tables(*tables),
+        state,
+        tables,
         np.empty(episodes.state.jobs.shape[1], np.int64),
         np.empty(ROOM.requests, np.int64),
         np.empty(MOST_KINDS),
         np.empty(ROOM.jobs),
         np.empty(ROOM.jobs, np.int64),
-        np.zeros(1, episodes.state.episodes.dtype),
     )
 
 
@@ -239,10 +238,9 @@ def _sort(keys: Floats, order: Ints, count: int) -> None:
 @kernel
 def rewind(real: EpisodeView, rehearsal: Rehearsal, running: Ints) -> None:
     """Bring the rehearsal to the real episode's moment. `running` has each core's job there, or IDLE."""
-    rehearsal.state.episodes[0] = rehearsal.no_episode[0]
+    begin(rehearsal.state, rehearsal.tables, 0, 0)
     view = view_of(rehearsal.state, rehearsal.tables, 0)
     episode, actual = view.episode, real.episode
-    begin(view)
     episode.now, episode.due = actual.now, episode.requests  # no reward is asked for
     for index in range(actual.live):
         view.requests[index].hopeless = real.requests[rehearsal.origins[index]].hopeless

@@ -2,6 +2,7 @@
 
 import itertools
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -12,7 +13,6 @@ from agents.online.scheduler import started
 from agents.online.smooth_costs import request_costs
 from agents.rl.policy.checkpoint import LATEST, load_checkpoint
 from agents.rl.policy.inference import weight_shapes
-from agents.rl.policy.trained import TrainedPolicy
 from agents.rl.trainers.online_group import request_gains
 from agents.rl.training import train
 from m3e_bench.suites import train_generator
@@ -100,16 +100,19 @@ def test_a_run_halves_edfs_misses_and_resumes_to_the_same_weights(tmp_path):
         assert own.solve(instances[0], objective="makespan").mapping == own.solve(instances[0]).mapping
 
 
-def test_a_policy_for_the_makespan_plays_a_stream_that_drops_requests_in_one_way():
+def test_a_policy_for_the_makespan_plays_a_stream_that_drops_requests():
     """Its own objective would refuse the instance, and its features count the jobs that are left."""
-    path = shipped_for("makespan")
+    solver, drawing = (make_solver(shipped_for("makespan"), sampled=sampled) for sampled in (False, True))
     for seed in range(3):
         instance = (
             read_scenario("rush", duration=0.02).with_late("drop").instance("S2", bandwidth=8, seed=seed)
         )
-        compiled = make_solver(path).solve(instance)
-        assert simulate(instance, compiled.mapping).dropped.any()
-        assert TrainedPolicy(path).solve(instance).mapping == compiled.mapping
+        assert simulate(instance, drawing.solve(instance).mapping).dropped.any()
+        env = gymnasium.make("m3e_env:M3EOnline-v1", instance=instance, window=None)
+        env.reset()
+        while not env.step(solver.act(env))[2]:
+            pass
+        assert env.unwrapped.mapping == solver.solve(instance).mapping
 
 
 @pytest.mark.parametrize("settings", [{"algo": "es", "linear_only": True}, {"algo": "ppo", "envs": 2}])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from m3e_env.base.compiled import inner
+from m3e_env.base.compiled import inner, kernel
 from m3e_env.base.records import widened
 from m3e_env.envs.online.state import (
     BLOCKED,
@@ -17,18 +17,25 @@ from m3e_env.envs.online.state import (
     Pair,
     RequestState,
     RequestTerms,
+    State,
+    Tables,
+    view_of,
 )
 from m3e_env.problem.objectives import is_of_requests, objective_value
 from m3e_env.simulation.events import IDLE, advance, make_idle, start_job
 from m3e_env.simulation.ready_sets import NONE, Words, add_ready, first_ready, next_ready, remove_ready
 
+_BLANK = np.zeros(1, Episode.dtype)
 _CLEARLY_SOONER = 1.0 - 1e-10  # than rounding could make it
 _OVERRUN = 0.05  # the share of its forecast that a job is still expected to need, once that has run out
 
 
-@inner
-def begin(view: EpisodeView) -> None:
-    """Set up an episode whose record is zero but for its `table`. Any `act` then goes to its first choice."""
+@kernel
+def begin(state: State, tables: Tables, number: int, table: int) -> None:
+    """Set one of the episodes up to play a table. Any `act` then goes to its first choice."""
+    state.episodes[number] = _BLANK[0]
+    state.episodes[number].table = table
+    view = view_of(state, tables, number)
     episode, setup = view.episode, view.setup
     episode.jobs, episode.cores, episode.requests = setup.jobs, setup.cores, setup.requests
     episode.scale, episode.to_come, episode.idle = setup.scale, setup.requests, setup.cores

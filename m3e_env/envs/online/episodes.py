@@ -29,9 +29,9 @@ from m3e_env.envs.online.state import (
     READY,
     Episode,
     Room,
-    Shapes,
     State,
     Tables,
+    allocated,
     state_shapes,
     table_shapes,
     view_of,
@@ -94,7 +94,6 @@ def edges_beyond_default(max_jobs: int, jobs: int, edges: int) -> int | None:
     return needed if needed > EDGES_A_JOB * max_jobs else None
 
 
-_NO_EPISODE = np.zeros(1, Episode.dtype)
 _ONLY_OBSERVE = -1  # as an action. A kernel of its own would compile the features a second time
 
 
@@ -120,7 +119,7 @@ class OnlineEpisodes(BaseEpisodes):
         self._estimates: dict[int, Estimates] = {}  # each thread's working memory
         self._any_actions, self._no_rewards = np.zeros(count, np.int64), np.zeros(count)
         self._room = Room(0, 0, 0)
-        self.state, self.tables = self._allocated(self._room)
+        self.state, self.tables = allocated(count, self._room, self.max_cores, self.slots)
         self._numbering = new_numbering(self._room)
 
     @property
@@ -143,11 +142,10 @@ class OnlineEpisodes(BaseEpisodes):
         table = self._table_for(which, instance, owner)
         self.load(instance, table)
         for index in which.tolist():
-            _begin(self.state, self.tables, index, table, _NO_EPISODE)
             if observations is None:
-                _wait(self.state, self.tables, index)
+                _begin_unobserved(self.state, self.tables, index, table)
             else:
-                self._step_range(self._any_actions, observations, self._no_rewards, index, index + 1)
+                self._step_range(self._any_actions, observations, self._no_rewards, index, index + 1, table)
 
     def load(self, instance: Instance | BareInstance, owner: int) -> None:
         """Lay an instance out as the table `owner`, unless it is there already."""
@@ -161,16 +159,21 @@ class OnlineEpisodes(BaseEpisodes):
         self._instances[owner] = None if isinstance(instance, BareInstance) else instance
 
     def _step_range(
-        self, actions: Ints, observations: Observations, rewards: Floats, low: int, high: int
+        self,
+        actions: Ints,
+        observations: Observations,
+        rewards: Floats,
+        low: int,
+        high: int,
+        table: int = NONE,
     ) -> int:
+        """Given a `table`, the episodes first begin on it, which spares compiling a kernel for that."""
+        step, estimates = _plain_step, None
         if self.layout.observation == "extended":
-            estimates = self._estimates.get(thread := threading.get_ident())
-            if estimates is None:
-                estimates = self._estimates[thread] = new_estimates(self.max_cores)
-            return _extended_step(
-                self.state, self.tables, low, high, actions, observations, rewards, estimates
-            )
-        return _plain_step(self.state, self.tables, low, high, actions, observations, rewards, None)
+            if (thread := threading.get_ident()) not in self._estimates:
+                self._estimates[thread] = new_estimates(self.max_cores)
+            step, estimates = _extended_step, self._estimates[thread]
+        return step(self.state, self.tables, low, high, table, actions, observations, rewards, estimates)
 
     def _write_raw(self, observations: RawObservations) -> None:
         if self.layout.version:
@@ -261,14 +264,13 @@ class OnlineEpisodes(BaseEpisodes):
         sizes = zip(needed, self._room, strict=True)
         room = Room(*(held if size <= held else max(size, held * 5 // 4) for size, held in sizes))  # seldom
         if self.count > 1:  # one takes a few times its instance's memory, which has a limit of its own
-            state, table = (
-                sum(math.prod(s) * dtype.itemsize for s, dtype in of) for of in self._shapes(room)
-            )
+            shapes = state_shapes(room, self.max_cores, self.slots), table_shapes(room, self.max_cores)
+            state, table = (sum(math.prod(s) * dtype.itemsize for s, dtype in each) for each in shapes)
             what = f"{self.count:,} episodes of {room.jobs:,} jobs at once"
             check_memory(what, self.count * state + tables_in_use * table, "use fewer, or a shorter duration")
         if room == self._room:
             return
-        grown_state, grown_tables = self._allocated(room)
+        grown_state, grown_tables = allocated(self.count, room, self.max_cores, self.slots)
         for grown, old in zip(grown_state, self.state, strict=True):
             grown[tuple(map(slice, old.shape))] = old
         for grown, old in zip(grown_tables, self.tables, strict=True):
@@ -276,13 +278,6 @@ class OnlineEpisodes(BaseEpisodes):
                 grown[(slice(owner, owner + 1), *map(slice, old.shape[1:]))] = old[owner]
         self.state, self.tables, self._room = grown_state, grown_tables, room
         self._numbering = new_numbering(room)
-
-    def _shapes(self, room: Room) -> tuple[Shapes, Shapes]:
-        return state_shapes(room, self.max_cores, self.slots), table_shapes(room, self.max_cores)
-
-    def _allocated(self, room: Room) -> tuple[State, Tables]:
-        state, tables = ([np.zeros((self.count, *s), dtype) for s, dtype in of] for of in self._shapes(room))
-        return State(*state), Tables(*tables)
 
 
 @of_fixed_types
@@ -301,16 +296,9 @@ def _free_table(episodes: np.ndarray, leaving: Ints, wish: int, players: Ints) -
 
 @of_fixed_types
 @kernel
-def _begin(state: State, tables: Tables, index: int, table: int, zero: np.ndarray) -> None:
-    state.episodes[index] = zero[0]
-    state.episodes[index].table = table
-    begin(view_of(state, tables, index))
-
-
-@of_fixed_types
-@kernel
-def _wait(state: State, tables: Tables, index: int) -> None:
+def _begin_unobserved(state: State, tables: Tables, index: int, table: int) -> None:
     """For the schedulers that need no features, and so need not compile them."""
+    begin(state, tables, index, table)
     act(view_of(state, tables, index), NONE, NONE)
 
 
@@ -325,6 +313,7 @@ def _step(
     tables: Tables,
     low: int,
     high: int,
+    table: int,
     actions: Ints,
     observations: Observations,
     rewards: Floats,
@@ -332,6 +321,8 @@ def _step(
 ) -> int:
     finished, max_cores = 0, state.idle.shape[1]
     for index in range(low, high):
+        if table != NONE:
+            begin(state, tables, index, table)
         view = view_of(state, tables, index)
         rewards[index] = 0.0
         if view.episode.done < view.episode.jobs and actions[index] != _ONLY_OBSERVE:

@@ -287,6 +287,13 @@ def state_shapes(room: Room, cores: int, slots: int) -> Shapes:
     ]
 
 
+def allocated(count: int, room: Room, cores: int, slots: int) -> tuple[State, Tables]:
+    """For `count` episodes, with a table each."""
+    shapes = state_shapes(room, cores, slots), table_shapes(room, cores)
+    state, tables = ([np.zeros((count, *shape), dtype) for shape, dtype in each] for each in shapes)
+    return State(*state), Tables(*tables)
+
+
 class EpisodeView(NamedTuple):
     """One episode's part of `State` and `Tables`."""
 
