@@ -19,7 +19,7 @@ from m3e_env.problem.objectives import objective_named, objective_value
 from m3e_env.problem.sharing import stall_rate
 from m3e_env.search.list_scheduling import heuristic_genomes
 from m3e_env.search.solver import GeneralSolver
-from m3e_env.simulation.closed_form import Problem, Scratch, score
+from m3e_env.simulation.closed_form import GroupProblem, Scratch, score
 from m3e_env.simulation.dispatch import EventProblem, EventScratch, run_queues, value_and_rank
 from m3e_env.simulation.mapping import mapping_in_order
 from m3e_env.simulation.scorers import ClosedFormScorer, EventScorer, Scorer
@@ -130,7 +130,7 @@ def _twins(kinds: Ints) -> Ints:
 
 @kernel
 def _branch(
-    problem: Problem, tree: SearchTree, allowed: int, best: float, scratch: Scratch
+    problem: GroupProblem, tree: SearchTree, allowed: int, best: float, scratch: Scratch
 ) -> tuple[int, bool]:
     """Go on until the samples are spent, the tree ends, or `tree` holds a mapping better than `best`."""
     ranked, job_twin, core_twin = tree.ranked, tree.job_twin, tree.core_twin
@@ -191,10 +191,12 @@ def _branch(
 
 
 @kernel
-def _least_value(problem: Problem, tree: SearchTree, unused: float, scratch: Scratch) -> float:
+def _least_value(problem: GroupProblem, tree: SearchTree, unused: float, scratch: Scratch) -> float:
     """A bound on every mapping that starts with the placed jobs."""
     latency, demand, energies, bandwidth, static_power, cycle_seconds, objective = problem
-    for_makespan = Problem(latency, demand, energies, bandwidth, static_power, cycle_seconds, objective * 0)
+    for_makespan = GroupProblem(
+        latency, demand, energies, bandwidth, static_power, cycle_seconds, objective * 0
+    )
     makespan = score(for_makespan, tree.cores, tree.order[: tree.placed[0]], scratch)
     finish = open_cores = work = 0.0
     for core, free_at in enumerate(tree.free_at):

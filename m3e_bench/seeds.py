@@ -12,10 +12,8 @@ from scipy import stats
 
 from agents.rl.config import CONFIG, gather_settings
 from m3e_bench.intervals import Estimate
-from m3e_bench.runner.benchmark import MAX_WORKERS
-from m3e_bench.runner.pool import dispatching
+from m3e_bench.runner.pool import checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.ray_worker import check_address
 from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.task import FunctionTask, Outcome, Task
 from m3e_bench.suites import train_generator
@@ -42,10 +40,8 @@ def train_seeds(
         raise InputError("give --seed for one run or --seeds for several, not both")
     if len({whole_number("each of --seeds", seed, 0, MAX_SEED) for seed in seeds}) < max(len(seeds), 2):
         raise InputError("--seeds takes two or more different numbers, as in --seeds 0,1,2")
-    workers = None if workers is None else whole_number("workers", workers, high=MAX_WORKERS)
     gather_settings(config, **settings)  # a mistyped setting is refused before any worker starts
-    if ray_address is not None:
-        check_address(ray_address)
+    workers = checked_workers(workers, ray_address)
     recipe, outcomes = recipe_for("edf", {}, "misses"), {}  # making it checks the worker's version of M3E
     tasks: list[Task] = []
     for seed in seeds:

@@ -12,7 +12,7 @@ from m3e_env.base.random_stream import Stream, below, new_stream, uniform
 from m3e_env.search.heft import heft_plan
 from m3e_env.search.list_scheduling import heuristic_genome, priorities_of
 from m3e_env.search.solver import GeneralSolver
-from m3e_env.simulation.closed_form import Problem, Scratch, score
+from m3e_env.simulation.closed_form import GroupProblem, Scratch, score
 from m3e_env.simulation.dispatch import EventProblem, EventScratch, run_genome, value_and_rank
 from m3e_env.simulation.mapping import mapping_in_order
 from m3e_env.simulation.scorers import ClosedFormScorer, EventScorer, Scorer
@@ -101,7 +101,7 @@ def anneal_queues(
 
 @kernel
 def _walk_queues(
-    problem: Problem,
+    problem: GroupProblem,
     queues: Queues,
     prices: Floats,
     moves: int,

@@ -14,7 +14,7 @@ from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below, uniform
 from m3e_env.problem.sharing import stall_rate
-from m3e_env.simulation.closed_form import Problem
+from m3e_env.simulation.closed_form import GroupProblem
 
 _PARTNERS = 32  # at most, and at least the square root of it
 
@@ -117,7 +117,7 @@ def place_at(queues: Queues, core: int, time: float) -> int:
 
 
 @kernel
-def _load_beside(problem: Problem, queues: Queues, core: int, time: float) -> float:
+def _load_beside(problem: GroupProblem, queues: Queues, core: int, time: float) -> float:
     """The share of the bandwidth that the other cores demand at `time`."""
     demand = 0.0
     for other in range(len(queues.first) - 1):
@@ -129,7 +129,7 @@ def _load_beside(problem: Problem, queues: Queues, core: int, time: float) -> fl
 
 @kernel
 def _totals(
-    problem: Problem, queues: Queues, prices: Floats, start: int, stop: int, core: int
+    problem: GroupProblem, queues: Queues, prices: Floats, start: int, stop: int, core: int
 ) -> tuple[float, float, float]:
     """A run's length on a core, its traffic in cycles apart from its own stalls, and its price."""
     length = traffic = price = 0.0
@@ -149,7 +149,7 @@ def _crowding(totals: tuple[float, float, float], beside: float, usual_load: flo
 
 
 @kernel
-def guided_move(problem: Problem, queues: Queues, prices: Floats, stream: Stream) -> tuple[Move, float]:
+def guided_move(problem: GroupProblem, queues: Queues, prices: Floats, stream: Stream) -> tuple[Move, float]:
     """A move, and the length of its first run as a share of the longest queue."""
     order, first, cores, _, _ = queues
     num_cores = len(first) - 1

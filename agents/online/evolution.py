@@ -13,7 +13,7 @@ from m3e_env.base.arrays import Floats
 _SLIGHT_TARDINESS = 0.1  # below this, differences count and not ratios, since it can be zero
 
 
-class Trial(NamedTuple):
+class Played(NamedTuple):
     """Some schedulers' episodes on one instance."""
 
     costs: Floats  # what evolution minimises
@@ -29,7 +29,7 @@ def try_players(
     patience: float,
     may_idle: bool = True,
     version: int = 0,
-) -> Trial:
+) -> Played:
     """`patience` is what each e-fold of a request's time alone costs beside its deadline, in misses."""
     episodes, first = started(instance, window, objective, may_idle, version), np.zeros(1, np.int64)
     ends, values, returns, steps = [], [], [], 0
@@ -39,7 +39,7 @@ def try_players(
         ends.append(episodes.state.requests["end"][0].copy())
         values.append(episodes.values[0] / episodes.tables.setups["scale"][0])
         returns.append(-episodes.values[0] / episodes.scales[0])
-    return Trial(
+    return Played(
         costs_of(instance, objective, np.array(ends), np.array(values), patience), np.array(returns), steps
     )
 

@@ -50,7 +50,7 @@ _CERTAIN_ERROR = 0.005  # a variance too: even then, the imagined arrivals end a
 _SETTLED = 0.028  # the doubt that is not worth another future
 
 
-class Candidate(Record):
+class Contender(Record):
     """One of the choices that are tried. Its costs are counted from those of the first."""
 
     slot: int
@@ -67,7 +67,7 @@ class Candidate(Record):
 class Search(NamedTuple):
     scoring: Scoring
     rehearsal: Rehearsal
-    candidates: np.ndarray
+    contenders: np.ndarray
     running: Ints  # each core's job in the rehearsal
     stream: Stream
 
@@ -77,7 +77,7 @@ def play_ahead(blocks: Floats32, budget: int, seed: int, episodes: OnlineEpisode
     search = Search(
         new_scoring(blocks, episodes.slots, episodes.max_cores),
         new_rehearsal(episodes),
-        np.empty(_IF_CERTAIN.choices, Candidate.dtype),
+        np.empty(_IF_CERTAIN.choices, Contender.dtype),
         np.empty(episodes.max_cores, np.int64),
         new_stream(0),
     )
@@ -92,14 +92,14 @@ def _play(state: State, tables: Tables, search: Search, budget: int, seed: int, 
         noise = noise_so_far(view)
         is_certain = _arrivals_are_certain(view, search) and noise == 0.0
         reach = _IF_CERTAIN if is_certain else _IF_RANDOM
-        candidates = search.candidates[: _shortlist(view, search, reach)]
-        if len(candidates) > 1 and lay_out_known(view, search.rehearsal, budget // (2 * len(candidates))):
+        contenders = search.contenders[: _shortlist(view, search, reach)]
+        if len(contenders) > 1 and lay_out_known(view, search.rehearsal, budget // (2 * len(contenders))):
             search.stream[0] = seed + (view.episode.started << 32)  # so that `act` draws as a whole pass does
-            _compare(view, search, candidates, budget, reach, noise, is_certain)
+            _compare(view, search, contenders, budget, reach, noise, is_certain)
         chosen = 0
-        for place in range(1, len(candidates)):
-            chosen = place if candidates[place].excess < candidates[chosen].excess else chosen
-        act(view, candidates[chosen].slot, candidates[chosen].core)
+        for place in range(1, len(contenders)):
+            chosen = place if contenders[place].excess < contenders[chosen].excess else chosen
+        act(view, contenders[chosen].slot, contenders[chosen].core)
         decisions += 1
     return decisions
 
@@ -122,12 +122,12 @@ def _shortlist(view: EpisodeView, search: Search, reach: _Reach) -> int:
     top = choices[best_of(choices)].score
     for count in range(reach.choices):
         best: Choice = choices[best_of(choices)]
-        score, candidate = best.score, search.candidates[count]
+        score, contender = best.score, search.contenders[count]
         if count and not top - score < reach.margin:
             return count
-        candidate.slot, candidate.core = best.slot, best.core
-        candidate.prior = candidate.excess = _COST_A_SCORE * (top - score + 0.5) if count else 0.0
-        candidate.total, candidate.squares, candidate.futures, candidate.is_open = 0.0, 0.0, 0, True
+        contender.slot, contender.core = best.slot, best.core
+        contender.prior = contender.excess = _COST_A_SCORE * (top - score + 0.5) if count else 0.0
+        contender.total, contender.squares, contender.futures, contender.is_open = 0.0, 0.0, 0, True
         for choice in choices:
             choice.score = -np.inf if choice.score == score else choice.score
     return reach.choices
@@ -137,7 +137,7 @@ def _shortlist(view: EpisodeView, search: Search, reach: _Reach) -> int:
 def _compare(
     view: EpisodeView,
     search: Search,
-    candidates: np.ndarray,
+    contenders: np.ndarray,
     budget: int,
     reach: _Reach,
     noise: float,
@@ -149,49 +149,49 @@ def _compare(
     for core in range(episode.cores):
         job = view.cores[core].job
         search.running[core] = IDLE if job == IDLE else rehearsal.copy_of[job]
-    for candidate in candidates:
-        if candidate.slot >= 0:
-            job = view.offer[candidate.slot]
-            candidate.copy, row = rehearsal.copy_of[job], view.rows[job]
-            path = max(path, view.pairs[job, candidate.core].time + row.tail - row.best)
+    for contender in contenders:
+        if contender.slot >= 0:
+            job = view.offer[contender.slot]
+            contender.copy, row = rehearsal.copy_of[job], view.rows[job]
+            path = max(path, view.pairs[job, contender.core].time + row.tail - row.best)
     arrivals = reach.arrivals * is_of_requests(view.setup.objective)
-    spent, contenders = 0, len(candidates) - 1
-    while contenders and spent < budget:
+    spent, still_open = 0, len(contenders) - 1
+    while still_open and spent < budget:
         expect_arrivals(view, model)
         imagine(view, rehearsal, model, episode.now + reach.horizon * path, arrivals, search.stream)
         draw_latencies(rehearsal, noise, search.stream)
         first_cost = 0.0
-        for place in range(len(candidates)):
-            if candidates[place].is_open:
-                cost, decisions = _rehearse(view, search, candidates[place])
+        for place in range(len(contenders)):
+            if contenders[place].is_open:
+                cost, decisions = _rehearse(view, search, contenders[place])
                 first_cost, spent = first_cost if place else cost, spent + decisions
                 if place:
-                    contenders -= _weigh(candidates[place], cost - first_cost, is_certain)
+                    still_open -= _weigh(contenders[place], cost - first_cost, is_certain)
 
 
 @inner
-def _weigh(candidate: Candidate, excess: float, is_certain: bool) -> bool:
+def _weigh(contender: Contender, excess: float, is_certain: bool) -> bool:
     """Add one future to the guess, as for normal errors. Returns whether that settles it."""
-    count = candidate.futures = candidate.futures + 1
-    candidate.total, candidate.squares = candidate.total + excess, candidate.squares + excess * excess
-    mean = candidate.total / count
-    variance = (candidate.squares - count * mean * mean) / (count - 1) if count > 1 else excess * excess
+    count = contender.futures = contender.futures + 1
+    contender.total, contender.squares = contender.total + excess, contender.squares + excess * excess
+    mean = contender.total / count
+    variance = (contender.squares - count * mean * mean) / (count - 1) if count > 1 else excess * excess
     error = _CERTAIN_ERROR if is_certain else (max(variance, 0.0) + _UNSEEN_VARIANCE / count) / count
     doubt = error / (error + _SPREAD**2)
-    candidate.excess = (1.0 - doubt) * (mean + _LASTING * candidate.prior) + doubt * candidate.prior
-    candidate.is_open = not is_certain and _SPREAD * np.sqrt(doubt) - 0.5 * abs(candidate.excess) > _SETTLED
-    return not candidate.is_open
+    contender.excess = (1.0 - doubt) * (mean + _LASTING * contender.prior) + doubt * contender.prior
+    contender.is_open = not is_certain and _SPREAD * np.sqrt(doubt) - 0.5 * abs(contender.excess) > _SETTLED
+    return not contender.is_open
 
 
 @inner
-def _rehearse(real: EpisodeView, search: Search, candidate: Candidate) -> tuple[float, int]:
+def _rehearse(real: EpisodeView, search: Search, contender: Contender) -> tuple[float, int]:
     """What the rehearsal costs if it begins with that choice, and its decisions."""
     scoring, rehearsal, decisions = search.scoring, search.rehearsal, 0
     rewind(real, rehearsal, search.running)
     view = view_of(rehearsal.state, rehearsal.tables, 0)
-    episode, slot, core = view.episode, min(candidate.slot, 0), candidate.core
+    episode, slot, core = view.episode, min(contender.slot, 0), contender.core
     if slot == 0:
-        view.offer[0] = candidate.copy
+        view.offer[0] = contender.copy
     scoring.estimates.prices.priced[0].seen = 0
     while True:
         act(view, slot, core)

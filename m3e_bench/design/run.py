@@ -12,11 +12,10 @@ from m3e_bench.design.question import Question
 from m3e_bench.design.space import Candidate
 from m3e_bench.design.tables import cores_text
 from m3e_bench.design.trial import OBJECTIVE, SCHEDULER, Judgement, Trial, judge_design, try_design
-from m3e_bench.runner.benchmark import MAX_SEARCHES, MAX_WORKERS
+from m3e_bench.runner.benchmark import MAX_SEARCHES
 from m3e_bench.runner.keys import digest_of, state_key
-from m3e_bench.runner.pool import Dispatcher, dispatching
+from m3e_bench.runner.pool import Dispatcher, checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.ray_worker import check_address
 from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.store import SearchLog
 from m3e_bench.runner.task import FunctionTask, Outcome, Task
@@ -50,9 +49,7 @@ def run_design(
         whole_number("--seed", seed, 0, MAX_SEED),
     )
     most_draws = None if most_draws is None else whole_number("--max-draws", most_draws, high=MAX_SEARCHES)
-    workers = None if workers is None else whole_number("--workers", workers, high=MAX_WORKERS)
-    if ray_address is not None:
-        check_address(ray_address)
+    workers = checked_workers(workers, ray_address)
     trials = _StoredTrials(question, designs, seed, most_draws)
     out = Path("runs", f"design-{trials.inputs[:8]}") if out is None else out
     with claim_folder(out, "design", overwrite=overwrite, resume=True) as folder:

@@ -85,7 +85,7 @@ def demand_of(source: ScenarioGenerator, cost_model: str) -> Demand:
     return Demand(scenario, cost_model, usual, busy[: max(wanted, 2 * _FEW_DRAWS)], limit)
 
 
-class _Tally:
+class _DrawSums:
     """Sums over draws, for each tenant."""
 
     def __init__(self, demand: Demand) -> None:
@@ -135,7 +135,7 @@ def try_design(
     first = source(demand.seeds[0])
     if (load := max(loads(first, demand).values())) > 1:
         return Trial(0, 1.0, load, 0.0)
-    tally, seeds = _Tally(demand), demand.seeds[: max(_MOST_JOBS // first.num_jobs, 2)]
+    tally, seeds = _DrawSums(demand), demand.seeds[: max(_MOST_JOBS // first.num_jobs, 2)]
     for count, seed in enumerate(seeds, 1):
         on_draw()
         tally.add(one_pass(solver, first if count == 1 else source(seed), OBJECTIVE))
@@ -159,7 +159,7 @@ def judge_design(
 ) -> Judgement:
     demand = _unpacked(packed)
     with without_notices():
-        source, tally = demand.source(design), _Tally(demand)
+        source, tally = demand.source(design), _DrawSums(demand)
 
     def schedule(instance: Instance) -> Schedule:
         on_draw()

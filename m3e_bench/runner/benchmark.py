@@ -10,9 +10,8 @@ from m3e_bench.records import Case, Method, Run, Scalar
 from m3e_bench.runner import machine
 from m3e_bench.runner.keys import digest_of, instance_key, state_key
 from m3e_bench.runner.own_files import changed_files
-from m3e_bench.runner.pool import dispatching
+from m3e_bench.runner.pool import checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.ray_worker import check_address
 from m3e_bench.runner.recipe import PackedSolver, recipe_for
 from m3e_bench.runner.results_table import RESULTS_NAME, write_results
 from m3e_bench.runner.run_file import read_settings, save_run, searches_of, stored_verdicts
@@ -29,7 +28,6 @@ from m3e_env.problem.instance import checked_instance
 from m3e_env.problem.objectives import Objective, default_objective
 
 MAX_SEARCHES = 1_000_000
-MAX_WORKERS = 4096
 
 
 def run_benchmark(
@@ -87,11 +85,9 @@ def run_benchmark(
         objective=objective,
         notes=tuple(notes),
     )
-    workers = None if workers is None else whole_number("workers", workers, high=MAX_WORKERS)
     timeout = None if timeout is None else positive_number("timeout", timeout)
     _check_plan(plan, timeout)
-    if ray_address is not None:
-        check_address(ray_address)
+    workers = checked_workers(workers, ray_address)
     instances = [case.instance for case in plan.cases]
     recipes = {
         method.label: [recipe_for(name, method.options, objective, instances) for name in method.solvers]

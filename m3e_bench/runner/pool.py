@@ -11,10 +11,13 @@ from typing import Protocol
 
 from m3e_bench.runner.machine import allowed_cpus
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.ray_worker import RayWorker, ray_cluster
+from m3e_bench.runner.ray_worker import RayWorker, check_address, ray_cluster
 from m3e_bench.runner.task import INTERRUPTED, Outcome, Task, failure
 from m3e_bench.runner.worker import Worker
+from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import notify
+
+_MOST_WORKERS = 4096
 
 
 class AnyWorker(Protocol):
@@ -27,6 +30,14 @@ class AnyWorker(Protocol):
     def interrupt(self) -> None: ...
 
     def close(self) -> None: ...
+
+
+def checked_workers(workers: int | None, ray_address: str | None) -> int | None:
+    """Before a run claims its folder. A cluster's address must answer."""
+    workers = None if workers is None else whole_number("workers", workers, high=_MOST_WORKERS)
+    if ray_address is not None:
+        check_address(ray_address)
+    return workers
 
 
 @contextlib.contextmanager

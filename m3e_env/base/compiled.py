@@ -50,8 +50,8 @@ def kernel(function: Function) -> Function:
     inner loops and compilation is about twice as fast.
     """
     _kernels.add(function)
-    compiled: Any = _Entry(function, targetoptions=dict(_OPTIONS))
-    compiled.callee = _Callee(function, inline=False)
+    compiled: Any = _FromPython(function, targetoptions=dict(_OPTIONS))
+    compiled.callee = _FromKernels(function, inline=False)
     with contextlib.suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
         compiled._cache = _Cache(function)
     return cast(Function, compiled)
@@ -59,7 +59,7 @@ def kernel(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """A kernel that only kernels call. It joins their machine code, so large arguments cost nothing."""
-    return cast(Function, _Callee(function, inline=True))
+    return cast(Function, _FromKernels(function, inline=True))
 
 
 def inlined(function: Function) -> Function:
@@ -83,7 +83,7 @@ def of_fixed_types(compiled: Function) -> Function:
     return cast(Function, call)
 
 
-class _Entry(registry.CPUDispatcher):
+class _FromPython(registry.CPUDispatcher):
     """A kernel as Python calls it. Other kernels see its `callee`."""
 
     callee: Any
@@ -103,7 +103,7 @@ class _Entry(registry.CPUDispatcher):
         return self.callee._numba_type_
 
 
-class _Callee(registry.CPUDispatcher):
+class _FromKernels(registry.CPUDispatcher):
     """A function as kernels call it. Constants and 32-bit integers come as 64 bits, so one copy serves."""
 
     def __init__(self, function: Callable[..., Any], inline: bool) -> None:

@@ -79,7 +79,7 @@ def calibrate(
     before = predictor(given)
     follows_constants = len(given.cores) > 1 and (given.splitting or not given.fusion)
     for _ in range(_ROUNDS):
-        problem = _Problem(given, timings, predictor, names, names if fit is None else ())
+        problem = _FitProblem(given, timings, predictor, names, names if fit is None else ())
         best = problem.select(every)
         values = {name: float(f"{value:.{_DIGITS}g}") for name, value in best.values.items()}
         chip, runs = with_constants(given, values), predictor.runs
@@ -111,7 +111,7 @@ class _Fit(NamedTuple):
         return max(_LEAST_NOISE, (self.squares / spare) ** 0.5 if spare > 0 else 0.0)
 
 
-class _Problem:
+class _FitProblem:
     def __init__(
         self,
         chip: Platform,

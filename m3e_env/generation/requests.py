@@ -76,13 +76,13 @@ class RequestGenerator:
         self._sources = arrivals.Sources(tenants, duration, until)
         self._outlasting = [names.index(name) for name in arrivals.outlasting(tenants)]
         self._templates = _templates(stand_ins, first_rows, repeats, self._leaders)
-        self._cycles_a_second, kinds = self.pool.clock_ghz * 1e9, self._templates.kinds
-        kinds["leaders_place"] = [self._sources.firsts[leader or 0] for leader in self._leaders]
-        kinds["deadline"] = list(self.deadline_seconds.values())
-        kinds["weight"] = [tenant.weight for tenant in tenants]
+        self._cycles_a_second, records = self.pool.clock_ghz * 1e9, self._templates.records
+        records["leaders_place"] = [self._sources.firsts[leader or 0] for leader in self._leaders]
+        records["deadline"] = list(self.deadline_seconds.values())
+        records["weight"] = [tenant.weight for tenant in tenants]
         stated = [each.seconds_alone * each.states_alone for each in self.tenant_jobs.values()]
-        kinds["alone"] = np.array(stated) * self.pool.clock_ghz * 1e9
-        self._sizes = np.array([np.ones(len(tenants), np.int64), kinds["jobs"], kinds["edges"]])
+        records["alone"] = np.array(stated) * self.pool.clock_ghz * 1e9
+        self._sizes = np.array([np.ones(len(tenants), np.int64), records["jobs"], records["edges"]])
         drops = np.array([tenant.late == "drop" for tenant in tenants])
         self._drops = drops if drops.any() else None
         purposes = itertools.product(("arrivals", "noise"), tenants)
@@ -291,7 +291,7 @@ def _side_by_side(names: Sequence[str], runs: Sequence[Instance], **changes: Any
     )
 
 
-class _Kind(Record):
+class _Template(Record):
     """What all requests of one tenant have in common."""
 
     first_row: int  # its jobs and edges in `_Templates`
@@ -308,7 +308,7 @@ class _Kind(Record):
 class _Templates(NamedTuple):
     """One request of each tenant, in a row."""
 
-    kinds: np.ndarray
+    records: np.ndarray
     rows: Ints  # in the pool
     edges: Ints  # with jobs numbered within their requests
 
@@ -331,10 +331,10 @@ def _templates(
             inward = joining_edges(runs[leader], run) + np.array([last_run, 0])
         edges.append(np.concatenate([inward, *own]))
         from_leader.append(len(inward))
-    kinds, counts = np.zeros(len(runs), _Kind.dtype), [len(each) for each in edges]
-    kinds["jobs"], kinds["edges"], kinds["from_leader"] = jobs, counts, from_leader
-    kinds["first_row"], kinds["first_edge"] = np.cumsum(jobs) - jobs, np.cumsum(counts) - counts
-    return _Templates(kinds, np.concatenate(rows), np.ascontiguousarray(np.concatenate(edges)))
+    records, counts = np.zeros(len(runs), _Template.dtype), [len(each) for each in edges]
+    records["jobs"], records["edges"], records["from_leader"] = jobs, counts, from_leader
+    records["first_row"], records["first_edge"] = np.cumsum(jobs) - jobs, np.cumsum(counts) - counts
+    return _Templates(records, np.concatenate(rows), np.ascontiguousarray(np.concatenate(edges)))
 
 
 def _count_edges(
@@ -357,17 +357,17 @@ def _lay_out(templates: _Templates, order: Ints, numbers: Ints, cycles_a_second:
     """
     count = 0
     for request in range(len(order)):
-        kind: _Kind = templates.kinds[draw.tenant[request]]
+        template: _Template = templates.records[draw.tenant[request]]
         start, place, seconds = draw.starts[request], order[request], draw.arrival[request]
-        leaders_start = numbers[kind.leaders_place + numbers[place]] if kind.from_leader else 0
-        numbers[place], draw.starts[request + 1] = start, start + kind.jobs
+        leaders_start = numbers[template.leaders_place + numbers[place]] if template.from_leader else 0
+        numbers[place], draw.starts[request + 1] = start, start + template.jobs
         draw.arrival[request] = seconds * cycles_a_second
-        draw.deadline[request] = (seconds + kind.deadline) * cycles_a_second
-        draw.weight[request], draw.alone[request] = kind.weight, kind.alone
-        for job in range(kind.jobs):
-            draw.rows[start + job] = templates.rows[kind.first_row + job]
-        for number in range(kind.edges):
-            edge = templates.edges[kind.first_edge + number]
-            draw.edges[count, 0] = edge[0] + (leaders_start if number < kind.from_leader else start)
+        draw.deadline[request] = (seconds + template.deadline) * cycles_a_second
+        draw.weight[request], draw.alone[request] = template.weight, template.alone
+        for job in range(template.jobs):
+            draw.rows[start + job] = templates.rows[template.first_row + job]
+        for number in range(template.edges):
+            edge = templates.edges[template.first_edge + number]
+            draw.edges[count, 0] = edge[0] + (leaders_start if number < template.from_leader else start)
             draw.edges[count, 1] = edge[1] + start
             count += 1

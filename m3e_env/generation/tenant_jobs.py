@@ -51,7 +51,7 @@ class TenantJobs(NamedTuple):
     conversation: ConversationCosts | None
 
 
-class _Model:
+class _ModelOnChip:
     """One model on one chip. It keeps every partition that it has made, with its instance."""
 
     def __init__(
@@ -100,7 +100,7 @@ class _Model:
         return run, run.to_seconds(simulate(run, heft_mapping(run)).makespan)
 
 
-_Source = Instance | _Model  # jobs that are given, or a model to cut into jobs
+_Source = Instance | _ModelOnChip  # jobs that are given, or a model to cut into jobs
 
 
 def tenant_jobs(
@@ -173,19 +173,19 @@ def most_jobs(cores: int) -> int:
     return min(MAX_JOBS, MAX_TABLE_CELLS // cores)
 
 
-def _split(model: _Model, tenant: Tenant, target: float) -> tuple[Partition, float]:
+def _split(model: _ModelOnChip, tenant: Tenant, target: float) -> tuple[Partition, float]:
     """`target` is the seconds alone that are fast enough for "auto", or infinity with no such deadline."""
     if tenant.split == AUTO and target < math.inf:
         return model.least_within(target)
     return model.fastest(tenant.split if isinstance(tenant.split, int) else None)
 
 
-def _token_split(model: _Model, tenant: Tenant, make: Callable[[Workload], _Source]) -> Partition:
+def _token_split(model: _ModelOnChip, tenant: Tenant, make: Callable[[Workload], _Source]) -> Partition:
     """Whether "auto" splits tokens at all is decided at one context, so long answers have few jobs too."""
     target = (tenant.token_deadline or math.inf) / 2
     if tenant.split == AUTO:
         usual = make(at_length(tenant.workload, 1, USUAL_CONTEXT - 1))
-        assert isinstance(usual, _Model)
+        assert isinstance(usual, _ModelOnChip)
         if _split(usual, tenant, target)[1] > _WORTH_SPLITTING * usual.fastest(1)[1]:
             return model.fastest(1)[0]
     return _split(model, tenant, target)[0]
@@ -194,7 +194,7 @@ def _token_split(model: _Model, tenant: Tenant, make: Callable[[Workload], _Sour
 def lone_token(model: Workload, context: int, chip: Platform) -> tuple[Partition, float]:
     """A token at that context, split as in a conversation with no deadlines, and its seconds alone."""
 
-    def make(token: Workload) -> _Model:
+    def make(token: Workload) -> _ModelOnChip:
         allowed = (True,) * len(chip.cores)
         return _cached_model(token, chip, DEFAULT_COST_MODEL, allowed, 1024 * chip.weight_buffer_kb)
 
@@ -215,7 +215,7 @@ def _cut_alike(
 ) -> tuple[Partition | None, list[tuple[Instance, float]]]:
     """A conversation's `Pricing`."""
     sources = [make(workload) for workload in workloads]
-    models = [source for source in sources if isinstance(source, _Model)]
+    models = [source for source in sources if isinstance(source, _ModelOnChip)]
     if not models:
         return None, [(run, _path_seconds(run)) for run in sources if isinstance(run, Instance)]
     whole = (
@@ -256,7 +256,7 @@ def _sources(
                 _source, tenant, chip, cost_model, allowed, weight_room
             )
             source = sources[tenant.name] = make(workload)
-            if isinstance(source, _Model):
+            if isinstance(source, _ModelOnChip):
                 weight_room -= source.partitioner.kept_weights
     return sources, makers
 
@@ -272,7 +272,7 @@ def _source(
     # Training makes thousands of scenarios from the same few models and chips.
     is_small = len(workload.layers) * len(chip.cores) <= _MOST_CACHED_PAIRS
     if tenant.jobs != LAYERS and cost_model in PARTITIONED_COST_MODELS:
-        make = _cached_model if is_small else _Model
+        make = _cached_model if is_small else _ModelOnChip
         return make(workload, chip, str(cost_model), tuple(allowed), weight_room)
     _check_layers_will_do(tenant, cost_model)
     layer_jobs = _cached_layer_jobs if is_small and isinstance(cost_model, str) else _layer_jobs
@@ -289,7 +289,7 @@ def _layer_jobs(workload: Workload, chip: Platform, cost_model: str | CostModel)
     return Instance(**tables, edges=np.array(workload.edges, np.int64).reshape(-1, 2))
 
 
-_cached_model = functools.lru_cache(maxsize=128)(_Model)
+_cached_model = functools.lru_cache(maxsize=128)(_ModelOnChip)
 _cached_layer_jobs = functools.lru_cache(maxsize=256)(_layer_jobs)
 
 
@@ -303,7 +303,7 @@ def _check_layers_will_do(tenant: Tenant, cost_model: str | CostModel) -> None:
         )
 
 
-def _nearest_notices(tenant: Tenant, model: _Model, chip: Platform) -> list[str]:
+def _nearest_notices(tenant: Tenant, model: _ModelOnChip, chip: Platform) -> list[str]:
     notices, operators = [], len(model.partitioner.table.work)
     if isinstance(tenant.jobs, int) and tenant.jobs > operators:
         notices.append(

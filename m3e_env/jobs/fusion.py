@@ -72,7 +72,7 @@ class BufferPlan(NamedTuple):
     kept: NDArray[np.bool_]  # for each tensor, whether it stays whole from its first touch to its last
 
 
-class _Use(Record):
+class _TensorUse(Record):
     """What the cascade in hand does with one tensor."""
 
     stamp: int
@@ -85,7 +85,7 @@ class _Use(Record):
     operand_passes: float  # and those, times their passes
 
 
-class _Choice(Record):
+class _BestWay(Record):
     """The best way to a place between tasks, and a state."""
 
     moved: float
@@ -132,7 +132,7 @@ def fused(tasks: NDArray, reads: NDArray, tensors: NDArray, buffer: float) -> Bu
     """The best plan for a buffer of that many bytes. `reads` name `tensors`, and have a part's sizes."""
     places = len(tasks) + 1
     check_memory(
-        "the plan", places * _STATES * _Choice.dtype.itemsize, 'use jobs="layers" for so large a model'
+        "the plan", places * _STATES * _BestWay.dtype.itemsize, 'use jobs="layers" for so large a model'
     )
     jobs = _Jobs(
         tasks,
@@ -147,13 +147,13 @@ def fused(tasks: NDArray, reads: NDArray, tensors: NDArray, buffer: float) -> Bu
     )
     plan, flags = unfused(tasks, reads, tensors, buffer), np.zeros((2, 2, 2 * _SLOTS + 1))
     cascade = _Cascade(
-        np.zeros(len(tensors), _Use.dtype),
+        np.zeros(len(tensors), _TensorUse.dtype),
         np.zeros(len(tensors), np.int64),
         np.zeros(2, np.int64),
         plan.decisions,
         *flags,
     )
-    choices = np.zeros((places, _STATES), _Choice.dtype)
+    choices = np.zeros((places, _STATES), _BestWay.dtype)
     choices["moved"] = np.inf
     choices["moved"][0, 0] = 0.0
     states = np.zeros(places, np.int64)
@@ -196,7 +196,7 @@ def _search(
 ) -> None:
     for stop in range(1, len(jobs.tasks) + 1):
         last = jobs.tasks[stop - 1]
-        alone: _Choice = choices[stop, 0]
+        alone: _BestWay = choices[stop, 0]
         alone.moved, alone.first = choices[stop - 1, 0].moved + last.tiled, stop - 1
         step = last.least_step
         while step < 2 * (last.end - last.begin) or step == last.least_step:
@@ -224,8 +224,8 @@ def _clear(cascade: _Cascade) -> None:
 
 
 @inner
-def _use_of(cascade: _Cascade, tensor: int) -> _Use:
-    use: _Use = cascade.uses[tensor]
+def _use_of(cascade: _Cascade, tensor: int) -> _TensorUse:
+    use: _TensorUse = cascade.uses[tensor]
     if use.stamp != cascade.counts[0]:
         use.stamp, use.step, use.rolled, use.whole, use.operand, use.operand_passes = (
             cascade.counts[0],
@@ -386,7 +386,7 @@ def _try_states(
 
 @inner
 def _decide(
-    jobs: _Jobs, cascade: _Cascade, choice: _Choice, stop: int, state: int, kept: NDArray[np.bool_]
+    jobs: _Jobs, cascade: _Cascade, choice: _BestWay, stop: int, state: int, kept: NDArray[np.bool_]
 ) -> None:
     """Write a chosen cascade's decisions. A tensor's traffic goes to the first task that touches it."""
     first, resident = choice.first, int(choice.resident)

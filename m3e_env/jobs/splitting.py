@@ -42,7 +42,7 @@ class Speeds(NamedTuple):
     fusion: bool
 
 
-class _Search(NamedTuple):
+class _SplitSearch(NamedTuple):
     grids: Ints  # the ways to split a run: bands, slices and axis
     splits: Ints
     prices: Floats  # of a job, for each of the splits
@@ -64,7 +64,7 @@ def fastest_runs(
     grids += [(1, n, BATCH) for n in splits[1:] if n <= table.pieces[BATCH].max()]
     unsplit = speeds.cycles.sum(axis=1).min() + speeds.fetched.sum() / speeds.bandwidth
     size = len(splits), len(table.work) + 1
-    search = _Search(
+    search = _SplitSearch(
         np.array(grids),
         np.array(splits),
         _PRICE_OF_A_RUN * unsplit / np.square(splits),
@@ -94,7 +94,7 @@ def _runs_of(choices: list[list[int]], grids: Sequence[tuple[int, int, int]]) ->
 
 
 @kernel
-def _search(graph: OperatorArrays, speeds: Speeds, search: _Search) -> None:
+def _search(graph: OperatorArrays, speeds: Speeds, search: _SplitSearch) -> None:
     for stop in range(1, len(search.parts) + 1):
         earliest = max(stop - _LONGEST_RUN, 0)
         for index, grid in enumerate(search.grids):

@@ -22,7 +22,7 @@ _WIDEST_RATIO = 1e7  # times the rounding of a float, it is about 1e-9
 _NEVER = np.iinfo(np.int64).max
 
 
-class Problem(NamedTuple):
+class GroupProblem(NamedTuple):
     """An instance and an objective, as kernels take them."""
 
     latency: Floats
@@ -61,7 +61,7 @@ def closed_form_fault(instance: Instance, objective: str = "makespan") -> str | 
     return None
 
 
-def problem_of(instance: Instance, objective: str = "makespan") -> Problem:
+def problem_of(instance: Instance, objective: str = "makespan") -> GroupProblem:
     goal = objective_named(objective)
     goal.check(checked_instance(instance))
     if fault := closed_form_fault(instance, objective):
@@ -69,7 +69,7 @@ def problem_of(instance: Instance, objective: str = "makespan") -> Problem:
             f"{instance.name!r} is not a plain group: {fault}; use another solver, such as magma"
         )
     energy = instance.latency if instance.energy is None else instance.energy
-    return Problem(
+    return GroupProblem(
         instance.latency,
         instance.demand,
         energy,
@@ -93,7 +93,7 @@ def new_scratch(jobs: int, cores: int) -> Scratch:
 
 
 @kernel
-def score(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> float:
+def score(problem: GroupProblem, cores: Ints, order: Ints, scratch: Scratch) -> float:
     """The objective when each job of `order` in turn joins the queue of its core, `cores[job]`.
 
     `order` may hold only some of the jobs, which scores a partial mapping.
@@ -111,7 +111,7 @@ def score(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> float
 
 @kernel
 def score_rows(
-    problem: Problem, cores: Ints, priorities: Floats, values: Floats, scratch: Scratch, space: SortSpace
+    problem: GroupProblem, cores: Ints, priorities: Floats, values: Floats, scratch: Scratch, space: SortSpace
 ) -> int:
     """Fill `values`. Returns the first row with a gene out of range, or −1."""
     for row in range(len(cores)):
@@ -132,7 +132,7 @@ def _job_mask(jobs: int) -> int:
 
 
 @kernel
-def _lay_out(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> float:
+def _lay_out(problem: GroupProblem, cores: Ints, order: Ints, scratch: Scratch) -> float:
     """Link each core's jobs in no-stall time, and return the demand at time zero.
 
     An event is the bits of a job's end time (positive floats sort as their bits do) with the job's index
@@ -169,7 +169,7 @@ def _lay_out(problem: Problem, cores: Ints, order: Ints, scratch: Scratch) -> fl
 
 
 @kernel
-def _merge_queues(problem: Problem, events: int, demand: float, scratch: Scratch) -> float:
+def _merge_queues(problem: GroupProblem, events: int, demand: float, scratch: Scratch) -> float:
     """The makespan: walk the events in time, with each core's next one kept sorted in `heads`."""
     jobs, num_cores = problem.latency.shape
     end, demand_step, next_event, _, _, heads = scratch

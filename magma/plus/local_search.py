@@ -46,7 +46,7 @@ _MOVES_A_TARGET = 4
 _RELEASE = 0.1  # the chance of freeing the held job with which a critical path begins
 
 
-class Timing(NamedTuple):
+class Timetable(NamedTuple):
     """One entry a job, but for the last. The mapping's `Queues` has the ends."""
 
     start: Floats
@@ -57,15 +57,15 @@ class Timing(NamedTuple):
     last_job: Ints  # of each request
 
 
-def new_timing(jobs: int, requests: int) -> Timing:
+def new_timing(jobs: int, requests: int) -> Timetable:
     place, started = np.empty((2, jobs), np.int64)
-    return Timing(
+    return Timetable(
         np.empty(jobs), place, started, np.empty(jobs), np.empty(jobs), np.empty(requests, np.int64)
     )
 
 
 @inner
-def _take_times(graph: Graph, queues: Queues, timing: Timing, scratch: EventScratch) -> None:
+def _take_times(graph: Graph, queues: Queues, timing: Timetable, scratch: EventScratch) -> None:
     """Stand on the run in `scratch`."""
     for place, job in enumerate(queues.order):
         timing.start[job], queues.end[job], timing.place[job] = scratch.start[job], scratch.end[job], place
@@ -79,7 +79,9 @@ def _take_times(graph: Graph, queues: Queues, timing: Timing, scratch: EventScra
 
 
 @inner
-def _critical_path(problem: EventProblem, queues: Queues, timing: Timing, path: Ints, stream: Stream) -> int:
+def _critical_path(
+    problem: EventProblem, queues: Queues, timing: Timetable, path: Ints, stream: Stream
+) -> int:
     """Choose a request to end sooner, set the tails, and fill `path` from its end. Returns the length."""
     graph, (order, first, cores, end, _) = problem.graph, queues
     target = _draw_target(problem, end, timing.last_job, stream)
@@ -118,7 +120,7 @@ def _draw_target(problem: EventProblem, end: Floats, last_job: Ints, stream: Str
 
 
 @inner
-def _set_tails(problem: EventProblem, queues: Queues, timing: Timing, target: int) -> None:
+def _set_tails(problem: EventProblem, queues: Queues, timing: Timetable, target: int) -> None:
     """The target is due when it would end alone, and the others when they end now, unless they miss."""
     graph, (order, first, cores, end, _) = problem.graph, queues
     for job in timing.started[::-1]:
@@ -144,7 +146,7 @@ class Solution(NamedTuple):
     alone: Floats  # jobs × cores, like the next; infinite where forbidden
     prices: Floats
     queues: Queues
-    timing: Timing
+    timing: Timetable
 
 
 @inner

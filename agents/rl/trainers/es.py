@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
-from agents.online.evolution import Trial, costs_of, try_players, uphill
+from agents.online.evolution import Played, costs_of, try_players, uphill
 from agents.online.network import packed, play
 from agents.online.scheduler import started
 from agents.online.variation import varied
@@ -81,7 +81,7 @@ class ESTrainer(_Evolution):
         returns = np.concatenate([trial.returns for trial in trials]).tolist()
         return Update(sum(trial.steps for trial in trials), returns, {"cost": float(np.mean(costs))})
 
-    def _try(self, population: Iterable[Weights], instance: Instance) -> Trial:
+    def _try(self, population: Iterable[Weights], instance: Instance) -> Played:
         players = (functools.partial(play, packed(weights)) for weights in population)
         config = self._config
         settings = config.window, config.objective, config.patience
