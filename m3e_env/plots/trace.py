@@ -57,7 +57,8 @@ def _track_names(instance: Instance) -> Iterator[str]:
 
 
 def _jobs(schedule: Schedule, quote: Quote) -> Iterator[str]:
-    instance, wasted = schedule.instance, schedule.wasted.tolist()
+    instance, remarks = schedule.instance, np.array(["", ',"wasted":true'], object)[1 * schedule.wasted]
+    names, tenants = (list(map(quote, each)) for each in (instance.job_names, instance.tenants))
     for core, queue in enumerate(schedule.queues):
         start, end = schedule.start[queue], schedule.end[queue]
         slowed = np.maximum((end - start) / instance.latency[queue, core], 1.0).tolist()
@@ -65,11 +66,12 @@ def _jobs(schedule: Schedule, quote: Quote) -> Iterator[str]:
         start, end = _nanoseconds(instance, start), _nanoseconds(instance, end)
         times = (start / 1e3).tolist(), ((end - start) / 1e3).tolist()
         requests = instance.graph.request[queue].tolist()
-        for job, at, length, request, slowdown in zip(queue, *times, requests, slowed, strict=True):
-            remark = ',"wasted":true' * wasted[job]
+        rows = zip(queue, *times, requests, slowed, remarks[queue], strict=True)
+        place = f'"pid":{_CHIP},"tid":{core + 1}'
+        for job, at, length, request, slowdown, remark in rows:
             yield (
-                f'{{"ph":"X","name":{quote(instance.job_names[job])},"pid":{_CHIP},"tid":{core + 1},'
-                f'"ts":{at},"dur":{length},"args":{{"tenant":{quote(instance.tenants[job])},'
+                f'{{"ph":"X","name":{names[job]},{place},'
+                f'"ts":{at},"dur":{length},"args":{{"tenant":{tenants[job]},'
                 f'"job":{job},"request":{request},"slowdown":{slowdown:.4g}{remark}}}}}'
             )
 

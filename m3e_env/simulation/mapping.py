@@ -42,8 +42,11 @@ class Mapping:
             lists = [[job if type(job) is int else _job_index(job) for job in queue] for queue in queues]
         except TypeError as error:
             raise InputError("a mapping is a list of job lists, one a core, like [[0, 2], [1]]") from error
-        object.__setattr__(self, "queues", lists)
-        self._check_each_job_once()
+        self._set(lists, not_before)
+        self._checked_jobs()
+
+    def _set(self, queues: list[list[int]], not_before: ArrayLike | None) -> None:
+        object.__setattr__(self, "queues", queues)
         if not_before is not None and (holds := _checked_holds(not_before, self.num_jobs)).any():
             object.__setattr__(self, "not_before", holds.tolist())
 
@@ -88,22 +91,19 @@ class Mapping:
             raise InputError("priorities must be finite numbers")
         if core_of.size and not 0 <= core_of.min() <= core_of.max() < num_cores:
             raise InputError(f"core indices must be from 0 to {num_cores - 1}")
-        queues: list[list[int]] = [[] for _ in range(num_cores)]
-        order = np.argsort(ranks, kind="stable")
-        for job, core in zip(order.tolist(), core_of[order].tolist(), strict=True):
-            queues[core].append(job)
-        return cls(queues)
+        return mapping_in_order(core_of.astype(np.int64), np.argsort(ranks, kind="stable"), num_cores)
 
     def to_genome(self) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Each job's core, and a priority in [0, 1) that keeps its place in the queue.
 
         With edges, arrivals or `not_before`, the genome may decode to another mapping.
         """
-        self._check_each_job_once()  # the queues are plain lists, which a caller may have changed
-        cores, priorities = np.empty(self.num_jobs, np.int64), np.empty(self.num_jobs)
-        for core, queue in enumerate(self.queues):
+        jobs = self._checked_jobs()  # the queues are plain lists, which a caller may have changed
+        cores, priorities, stop = np.empty(len(jobs), np.int64), np.empty(len(jobs)), 0
+        for core, length in enumerate(map(len, self.queues)):
+            queue, stop = jobs[stop : stop + length], stop + length
             cores[queue] = core
-            priorities[queue] = (np.arange(len(queue)) + 0.5) / max(len(queue), 1)
+            priorities[queue] = (np.arange(length) + 0.5) / max(length, 1)
         return cores, priorities
 
     def interleaved(self) -> tuple[Ints, Ints]:
@@ -163,10 +163,11 @@ class Mapping:
                 )
             return mapping if instance is None else checked_mapping(instance, mapping)
 
-    def _check_each_job_once(self) -> None:
+    def _checked_jobs(self) -> Ints:
+        """Those of all queues in a row, if each is there once."""
         jobs = list(itertools.chain.from_iterable(self.queues))
-        if np.array_equal(np.sort(jobs), np.arange(len(jobs))):
-            return
+        if np.array_equal(np.sort(row := np.array(jobs)), np.arange(len(jobs))):
+            return row.astype(np.int64, copy=False)
         jobs.sort()
         expected, job = next((index, job) for index, job in enumerate(jobs) if index != job)
         if job < 0:
@@ -176,11 +177,12 @@ class Mapping:
 
 
 def mapping_in_order(cores: Ints, order: Ints, num_cores: int, not_before: Floats | None = None) -> Mapping:
-    """The mapping in which each job of `order` in turn joins the queue of its core."""
+    """The mapping in which the jobs join the queues of their `cores` in this `order`, which has each once."""
     core_of = cores[order]
-    ends = np.cumsum(np.bincount(core_of, minlength=num_cores))
-    queues = np.split(order[np.argsort(core_of, kind="stable")], ends[:-1])
-    return Mapping([queue.tolist() for queue in queues], not_before)
+    ends = itertools.accumulate(np.bincount(core_of, minlength=num_cores).tolist(), initial=0)
+    jobs, mapping = order[np.argsort(core_of, kind="stable")], Mapping.__new__(Mapping)
+    mapping._set([jobs[first:stop].tolist() for first, stop in itertools.pairwise(ends)], not_before)
+    return mapping
 
 
 def checked_mapping(instance: Instance, mapping: Mapping) -> Mapping:

@@ -103,7 +103,7 @@ class OnlineEpisodes(BaseEpisodes):
     Unless the chip `may_idle` (never in version 1), a wait while no job runs starts the first legal pair.
     """
 
-    progress = State._fields
+    progress = tuple(name for name in State._fields if name not in ("rivals", "trials"))  # working memory
     pointers = (("episodes", "table"),)
     layout: OnlineLayout
     state: State
