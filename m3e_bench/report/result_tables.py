@@ -35,7 +35,7 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTab
     goal, by_mean = grid.run.goal, grid.ranks_by_mean
     unit, apart = goal.unit, gap_unit(goal)
     methods = {searches.label: searches for searches in grid.methods}
-    layers = {
+    jobs = {
         line.method: _median_job(methods[line.method]) if line.decision_seconds else None for line in lines
     }
     cells = [
@@ -49,7 +49,7 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTab
             "Samples": number(line.samples),
             "Time": duration(line.seconds),
             "A decision": duration(line.decision_seconds) if line.decision_seconds else "",
-            "Median layer": duration(layers[line.method]) if line.decision_seconds else "",
+            "Median job": duration(jobs[line.method]) if line.decision_seconds else "",
             "Reads tables": {True: "yes", False: "no", None: NOTHING}[line.reads_tables],
             "Window": line.window,
             "Training": _training(grid, line.method),
@@ -62,7 +62,7 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTab
         record: dict[str, object] = {}
         for key, value in vars(line).items():
             record |= spread(key, value) if isinstance(value, Estimate) else {key: value}
-        records.append(record | {"instances": len(grid.cases), "median_job_seconds": layers[line.method]})
+        records.append(record | {"instances": len(grid.cases), "median_job_seconds": jobs[line.method]})
     baseline = "proven lower bound on the" if lines[0].baseline == "bound" else lines[0].baseline
     caption = f"Gap to the {baseline} {grid.run.objective}; lower is better. {scope(grid)}"
     return ReportTable(name, caption, cells, records, left=("Method",))

@@ -190,6 +190,9 @@ def test_links_lead_somewhere(page):
         target = PAGES[page].parent / path if path else PAGES[page]
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+    folders = "m3e_env|m3e_bench|agents|magma|tests|benchmarks|examples"
+    for path in re.findall(rf"[` ]((?:{folders})/[a-z_/]+\.py)", read(PAGES[page])):
+        assert (ROOT / path).exists(), path
 
 
 @pytest.mark.parametrize(
