@@ -154,6 +154,8 @@ def main():
         for legal, actions in ((True, "legal pairs"), (False, "any actions")):
             compare({f"v1, single, {actions}": single(gymnasium.make(LATEST), legal)})
             compare({f"v1, 256 batched, {actions}": batched(LATEST, legal)})
+        extended = gymnasium.make(LATEST, observation="extended")
+        compare({"v1, single, any actions, extended": single(extended, legal=False)})
         compare(lengths())
         snapshots(GROUPS)
         snapshots(ONLINE, **CHIP)
