@@ -5,11 +5,9 @@ from statistics import fmean
 from typing import Any
 
 from agents import make_solver
-from m3e_env import Solver, read_scenario, simulate
+from m3e_env import ScenarioGenerator, Solver, simulate
 
-# Short streams of small models, so that a few seconds of training show something.
-SCENARIO = "squeezenet:rate=500:arrivals=poisson:deadline=2x,dlrm:rate=300:arrivals=poisson:deadline=3x"
-PROBLEM: dict[str, Any] = {"scenario": SCENARIO, "duration": 0.01, "platform": "S2", "bandwidth": 8}
+PROBLEM: dict[str, Any] = {"scenario": "rush", "platform": "S2"}  # the default of M3EOnline-v1
 UNSEEN_SEEDS = range(1000, 1010)
 
 Scores = dict[str, float]  # by objective
@@ -17,8 +15,7 @@ Scores = dict[str, float]  # by objective
 
 def measure(solver: Solver) -> Scores:
     """The means over the unseen streams, in one pass each."""
-    scenario = read_scenario(SCENARIO, duration=PROBLEM["duration"]).with_jobs("layers")  # as M3EOnline-v0
-    streams = [scenario.instance("S2", bandwidth=PROBLEM["bandwidth"], seed=seed) for seed in UNSEEN_SEEDS]
+    streams = map(ScenarioGenerator(**PROBLEM), UNSEEN_SEEDS)
     schedules = [simulate(each, solver.solve(each, objective="misses").mapping) for each in streams]
     return {name: fmean(schedule.value(name) for schedule in schedules) for name in ("misses", "antt")}
 

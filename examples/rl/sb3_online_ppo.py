@@ -14,7 +14,7 @@ from agents.rl.sb3 import PairPolicy, SB3VecEnv, ShapedRewards
 torch.set_num_threads(1)
 model = PPO(
     PairPolicy,
-    ShapedRewards(SB3VecEnv(64, **PROBLEM, window=4)),  # a scenario makes it M3EOnline-v0
+    ShapedRewards(SB3VecEnv(64, **PROBLEM, version=1)),  # M3EOnline-v1
     policy_kwargs={"max_cores": 4, "width": 16},
     gamma=0.99,
     learning_rate=0.015,
@@ -30,7 +30,7 @@ def act(observations: np.ndarray, masks: np.ndarray) -> np.ndarray:
     return model.predict(observations, deterministic=True)[0]
 
 
-solver = policy_solver(act, environment="online", window=4)
+solver = policy_solver(act, environment="online", version=1)
 untrained = measure(solver)
 model.learn(30_000)
 compare(measure(solver), untrained, "misses")

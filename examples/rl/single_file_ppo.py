@@ -18,8 +18,8 @@ from agents import policy_solver
 ENVS, STEPS, UPDATES, EPOCHS, MINIBATCHES = 32, 30, 40, 4, 4
 GAE_LAMBDA, CLIP, ENTROPY, LEARNING_RATE = 0.9, 0.2, 0.003, 2e-3
 if sys.argv[1:] == ["online"]:
-    task, ID, GAMMA, ARGUMENTS = online_comparison, "M3EOnline-v0", 0.98, {"window": 2, "objective": "antt"}
-    SOLVER = {"environment": "online", "window": 2}
+    task, ID, GAMMA, ARGUMENTS = online_comparison, "M3EOnline-v1", 0.98, {"window": 2, "objective": "antt"}
+    SOLVER = {"environment": "online", "version": 1, "window": 2}
 else:
     task, ID, GAMMA, ARGUMENTS, SOLVER = comparison, "M3E-v0", 1.0, {}, {}
 
