@@ -7,7 +7,7 @@ import numpy as np
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.bound.groups import kinds_of
 from m3e_env.bound.highs import LinearProgram
-from m3e_env.problem.graph import Graph, earliest_ends, longest_tails
+from m3e_env.problem.graph import Graph, earliest_ends, last_jobs, longest_tails
 from m3e_env.problem.instance import Instance
 from m3e_env.problem.sharing import slowdowns_at
 
@@ -88,7 +88,7 @@ def path_program(instance: Instance, problem: ScaledInstance) -> float | None:
     after_release, after_edge = program.rows(-problem.release), program.rows(np.zeros(len(later)))
     program.add(after_release, [length, end], [[1.0], [-1.0]])
     program.add(after_edge, [end[earlier], length[later], end[later]], [[1.0], [1.0], [-1.0]])
-    last = np.flatnonzero(np.diff(instance.graph.first_successor) == 0)
+    last = last_jobs(instance.graph)
     program.add(program.rows(np.zeros(len(last))), [end[last], np.full(len(last), makespan)], [[1.0], [-1.0]])
 
     counts = problem.core_counts
@@ -111,8 +111,8 @@ def _idle_times(graph: Graph, problem: ScaledInstance) -> Floats:
 def on_critical_paths(graph: Graph) -> Ints:
     """For each job, the index of the path that it is on, or −1. Each request has one: its longest."""
     ends, path = earliest_ends(graph, graph.shortest), np.full(len(graph.request), -1)
-    last_jobs = {graph.request[job]: job for job in np.argsort(ends, kind="stable").tolist()}
-    for request, job in last_jobs.items():
+    path_ends = {graph.request[job]: job for job in np.argsort(ends, kind="stable").tolist()}
+    for request, job in path_ends.items():
         while job >= 0:
             path[job] = request
             before = graph.predecessors[graph.first_predecessor[job] : graph.first_predecessor[job + 1]]

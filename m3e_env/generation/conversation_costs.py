@@ -17,6 +17,7 @@ from m3e_env.base.errors import InputError
 from m3e_env.costs.built_in import TABLES
 from m3e_env.generation.tenant import Tenant
 from m3e_env.jobs.partition import Partition
+from m3e_env.problem.graph import first_jobs
 from m3e_env.problem.instance import Instance
 from m3e_env.workloads import Workload
 from m3e_env.workloads.language import at_length
@@ -107,7 +108,7 @@ def conversation_costs(tenant: Tenant, count: int, price: Pricing, most_jobs: in
         runs, alone = zip(*priced, strict=True)
         spans.append(span := Span(is_token, low, lengths, runs, np.array(alone), partition))
         # Before a run come the last jobs of another, which are no more than the cores or its own.
-        entries = np.count_nonzero(np.diff(span.run.graph.first_predecessor) == 0)
+        entries = len(first_jobs(span.run.graph))
         size = np.outer([span.run.num_jobs, len(span.run.edges) + entries * span.run.num_cores], runs_each)
         join = np.maximum if is_drawn else np.add
         join(sizes[int(is_token)], size, out=sizes[int(is_token)])

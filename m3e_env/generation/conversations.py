@@ -12,9 +12,10 @@ from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.random_stream import Stream
 from m3e_env.generation import arrivals
 from m3e_env.generation.conversation_costs import COSTS, Span
-from m3e_env.generation.draw import Draw, first_jobs, joining_edges
+from m3e_env.generation.draw import Draw, joining_edges
 from m3e_env.generation.tenant import Tenant
 from m3e_env.generation.tenant_jobs import TenantJobs
+from m3e_env.problem.graph import first_jobs
 from m3e_env.problem.instance import Instance
 
 _NO_SPAN = -1
@@ -116,7 +117,7 @@ class Conversations:
         edges = [drawn[target == _NO_SPAN]]
         for number in np.unique(span[span != _NO_SPAN]).tolist():
             run, own = self.spans[number].run, np.flatnonzero(span == number)
-            edges.append(drawn[target == number, None] + np.outer(first_jobs(run), [0, 1]))
+            edges.append(drawn[target == number, None] + np.outer(first_jobs(run.graph), [0, 1]))
             edges.append(starts[own, None, None] + run.edges)
             later = own[token[own] > 1]
             for before in np.unique(span[later - 1]).tolist():

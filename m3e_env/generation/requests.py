@@ -4,21 +4,18 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 
-from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_EDGES, MAX_JOBS, MAX_SEED, whole_number
-from m3e_env.base.compiled import kernel, of_fixed_types
 from m3e_env.base.errors import InputError, errors_at, notify
 from m3e_env.base.random_stream import Stream, mix
-from m3e_env.base.records import Record
 from m3e_env.costs.custom import CostModel
 from m3e_env.files.text import shown
 from m3e_env.generation import arrivals
 from m3e_env.generation.conversations import Chains, Conversations, noise_streams
-from m3e_env.generation.draw import Draw, first_jobs, joining_edges, last_jobs
+from m3e_env.generation.draw import Draw, Templates, count_edges
 from m3e_env.generation.tenant import Tenant
 from m3e_env.generation.tenant_jobs import TenantJobs, allowed_table, most_jobs, tenant_jobs
 from m3e_env.platform import Platform
@@ -48,24 +45,23 @@ class RequestGenerator:
     ) -> None:
         self._tenants, self._duration, self._noise = tenants, duration, noise
         self.draws = noise > 0 or any(map(arrivals.is_random, tenants))
-        names = [tenant.name for tenant in tenants]
-        self._leaders = [names.index(tenant.after) if tenant.after else None for tenant in tenants]
-        most = arrivals.most_requests(tenants, duration)
-        self._most = list(most.values())
-        self.tenant_jobs = (
-            tenant_jobs(tenants, self._mean_rates(), chip, cost_model, sharing, most)
+        self._most = arrivals.most_requests(tenants, duration)
+        self.tenant_jobs = jobs = (
+            tenant_jobs(tenants, self._mean_rates(), chip, cost_model, sharing, self._most)
             if isinstance(chip, Platform)
             else chip
         )
-        runs = [each.run for each in self.tenant_jobs.values()]
-        first_rows = np.cumsum([0, *(run.num_jobs for run in runs)])
-        self._conversations = talk = Conversations(tenants, self.tenant_jobs, first_rows[-1])
-        stand_ins = [run.select_jobs([0]) if t.prompt else run for t, run in zip(tenants, runs, strict=True)]
-        repeats, until = [tenant.repeats for tenant in tenants], self._latest_conversation()
+        names, runs = [tenant.name for tenant in tenants], [each.run for each in jobs.values()]
+        self._conversations = talk = Conversations(tenants, jobs, sum(run.num_jobs for run in runs))
+        stand_ins = {
+            tenant.name: run.select_jobs([0]) if tenant.prompt else run
+            for tenant, run in zip(tenants, runs, strict=True)
+        }
+        self.max_cores, until = runs[0].num_cores, self._latest_conversation()
         with errors_at(name):
-            self._set_limits(stand_ins, repeats, until)
-        self.seconds_alone = {name: each.seconds_alone for name, each in self.tenant_jobs.items()}
-        self.deadline_seconds = {name: each.deadline for name, each in self.tenant_jobs.items()}
+            self._set_limits(stand_ins, until)
+        self.seconds_alone = {name: each.seconds_alone for name, each in jobs.items()}
+        self.deadline_seconds = {name: each.deadline for name, each in jobs.items()}
         notices = [*(notice for run in runs for notice in run.notices), *self._tenant_notices()]
         self.notices = tuple(dict.fromkeys(notices))
         for notice in self.notices:
@@ -75,14 +71,7 @@ class RequestGenerator:
         self.pool = _side_by_side(owners, runs, name=name, notices=self.notices, sharing=sharing)
         self._sources = arrivals.Sources(tenants, duration, until)
         self._outlasting = [names.index(name) for name in arrivals.outlasting(tenants)]
-        self._templates = _templates(stand_ins, first_rows, repeats, self._leaders)
-        self._cycles_a_second, records = self.pool.clock_ghz * 1e9, self._templates.records
-        records["leaders_place"] = [self._sources.firsts[leader or 0] for leader in self._leaders]
-        records["deadline"] = list(self.deadline_seconds.values())
-        records["weight"] = [tenant.weight for tenant in tenants]
-        stated = [each.seconds_alone * each.states_alone for each in self.tenant_jobs.values()]
-        records["alone"] = np.array(stated) * self.pool.clock_ghz * 1e9
-        self._sizes = np.array([np.ones(len(tenants), np.int64), records["jobs"], records["edges"]])
+        self._templates = Templates(tenants, jobs, stand_ins, self._sources, self.pool.clock_ghz)
         drops = np.array([tenant.late == "drop" for tenant in tenants])
         self._drops = drops if drops.any() else None
         purposes = itertools.product(("arrivals", "noise"), tenants)
@@ -104,25 +93,13 @@ class RequestGenerator:
         """The requests of `seed` as bare arrays. There may be none, unless such draws are made `again`."""
         seed = whole_number("seed", seed, 0, MAX_SEED)
         streams = mix(self._keys ^ mix(np.array([seed]))).reshape(2, -1, 1)
-        (times, numbers, counts), chains = self._arrivals(streams[0], seed, again)
-        requests, jobs, edges = self._sizes.dot(counts).tolist()
-        order = times.argsort(kind="stable")[:requests]  # a leader stays before its follower
-        if requests and (last := times[order[-1]]) * self._cycles_a_second > _LAST_CYCLE:
+        drawn, chains = self._arrivals(streams[0], seed, again)
+        draw = self._templates.laid_out(drawn)
+        if len(draw.arrival) and (last := draw.arrival[-1]) > _LAST_CYCLE:
             raise InputError(
-                f"{self.pool.name}: a request arrives at {last:g} s, too far from zero to count "
-                "cycles precisely; shorten the duration or the offset, or give the trace a speedup"
+                f"{self.pool.name}: a request arrives at {self.pool.to_seconds(last):g} s, too far from zero "
+                "to count cycles precisely; shorten the duration or the offset, or give the trace a speedup"
             )
-        draw = Draw(
-            rows=np.empty(jobs, np.int64),
-            starts=np.zeros(requests + 1, np.int64),
-            tenant=self._sources.tenant_at[order],
-            arrival=times[order],
-            deadline=np.empty(requests),
-            weight=np.empty(requests),
-            alone=np.empty(requests),
-            edges=np.empty((edges, 2), np.int64),
-        )
-        _lay_out(self._templates, order, numbers, self._cycles_a_second, draw)
         if self._conversations.spans:
             draw = self._conversations.unfolded(draw, chains, self.pool)
         if self._drops is not None:
@@ -202,19 +179,19 @@ class RequestGenerator:
 
     def _mean_rates(self) -> list[float]:
         """Each tenant's requests a second."""
-        rates: list[float] = []
-        for tenant, leader, most in zip(self._tenants, self._leaders, self._most, strict=True):
-            offered = tenant.rate or most / self._duration if leader is None else rates[leader]
-            rates.append(offered * tenant.probability)
-        return rates
+        rates: dict[str, float] = {}
+        for tenant in self._tenants:
+            own = tenant.rate or self._most[tenant.name] / self._duration
+            rates[tenant.name] = (rates[tenant.after] if tenant.after else own) * tenant.probability
+        return list(rates.values())
 
     def _latest_conversation(self) -> float:
         """The seconds until which periodic tenants go on at most."""
         latest = self._duration
-        for tenant, most in zip(self._tenants, self._most, strict=True):
+        for tenant in self._tenants:
             jobs = self.tenant_jobs[tenant.name]
             if jobs.conversation:
-                later = tenant.length_bounds("tokens", most)[1].max() - 1
+                later = tenant.length_bounds("tokens", self._most[tenant.name])[1].max() - 1
                 first = jobs.deadline if jobs.deadline < math.inf else 0.0
                 alone = jobs.conversation.most_seconds + (
                     self.tenant_jobs[tenant.after].seconds_alone if tenant.after else 0.0
@@ -224,26 +201,24 @@ class RequestGenerator:
                 )
         return latest
 
-    def _set_limits(self, runs: Sequence[Instance], repeats: Sequence[int], until: float) -> None:
-        self.max_cores, limit = runs[0].num_cores, most_jobs(runs[0].num_cores)
-        self.most_requests = arrivals.most_requests(self._tenants, self._duration, until)
-        jobs = [run.num_jobs * times for run, times in zip(runs, repeats, strict=True)]
-        edges = _count_edges(runs, repeats, self._leaders)
+    def _set_limits(self, runs: dict[str, Instance], until: float) -> None:
+        tenants, limit = self._tenants, most_jobs(self.max_cores)
+        self.most_requests = arrivals.most_requests(tenants, self._duration, until)
+        jobs = [tenant.repeats * runs[tenant.name].num_jobs for tenant in tenants]
+        edges = [count_edges(tenant, runs) for tenant in tenants]
         for index, (name, each) in enumerate(self.tenant_jobs.items()):
             if costs := each.conversation:
                 self.most_requests[name] = costs.most_requests
-                jobs[index] = math.ceil(costs.most_jobs / self._most[index])
-                edges[index] = edges[index] * self.max_cores + math.ceil(costs.most_edges / self._most[index])
+                jobs[index] = math.ceil(costs.most_jobs / self._most[name])
+                edges[index] = edges[index] * self.max_cores + math.ceil(costs.most_edges / self._most[name])
         what = "jobs" if limit == MAX_JOBS else f"jobs on {self.max_cores} cores"
         self.max_requests = sum(self.most_requests.values())
-        self.max_jobs = arrivals.checked_total(self._tenants, self._duration, jobs, limit, what, until)
-        self.max_edges = arrivals.checked_total(
-            self._tenants, self._duration, edges, MAX_EDGES, "edges", until
-        )
+        self.max_jobs = arrivals.checked_total(tenants, self._duration, jobs, limit, what, until)
+        self.max_edges = arrivals.checked_total(tenants, self._duration, edges, MAX_EDGES, "edges", until)
 
     def _tenant_notices(self) -> list[str]:
         notices = []
-        for tenant, most in zip(self._tenants, self._most, strict=True):
+        for tenant, most in zip(self._tenants, self._most.values(), strict=True):
             if isinstance(tenant.trace, tuple) and most < min(len(tenant.trace), tenant.count or MAX_JOBS):
                 notices.append(
                     f"tenant {shown(tenant.name)}: only {most:,} of the trace's {len(tenant.trace):,} "
@@ -289,85 +264,3 @@ def _side_by_side(names: Sequence[str], runs: Sequence[Instance], **changes: Any
         requests=[Request(range(*starts[index : index + 2])) for index in range(len(runs))],
         **changes,
     )
-
-
-class _Template(Record):
-    """What all requests of one tenant have in common."""
-
-    first_row: int  # its jobs and edges in `_Templates`
-    jobs: int
-    first_edge: int
-    edges: int
-    from_leader: int  # how many of its edges, the first ones, start in its leader's request
-    leaders_place: int  # where that tenant's arrivals begin
-    deadline: float  # seconds from the arrival
-    weight: float
-    alone: float  # cycles
-
-
-class _Templates(NamedTuple):
-    """One request of each tenant, in a row."""
-
-    records: np.ndarray
-    rows: Ints  # in the pool
-    edges: Ints  # with jobs numbered within their requests
-
-
-def _templates(
-    runs: Sequence[Instance], first_rows: Ints, repeats: Sequence[int], leaders: Sequence[int | None]
-) -> _Templates:
-    """A request is `repeats` runs in a chain, behind the request of its leader if it has one."""
-    jobs = np.array([run.num_jobs for run in runs]) * repeats
-    rows, edges, from_leader = [], [], []
-    for run, first_row, times, leader in zip(runs, first_rows[:-1], repeats, leaders, strict=True):
-        rows.append(first_row + np.arange(run.num_jobs * times) % run.num_jobs)
-        offsets = run.num_jobs * np.arange(times)[:, None, None]
-        own = [(run.edges + offsets).reshape(-1, 2)]
-        if times > 1:
-            own.append((joining_edges(run, run) + np.array([0, run.num_jobs]) + offsets[:-1]).reshape(-1, 2))
-        inward = run.edges[:0]
-        if leader is not None:
-            last_run = jobs[leader] - runs[leader].num_jobs
-            inward = joining_edges(runs[leader], run) + np.array([last_run, 0])
-        edges.append(np.concatenate([inward, *own]))
-        from_leader.append(len(inward))
-    records, counts = np.zeros(len(runs), _Template.dtype), [len(each) for each in edges]
-    records["jobs"], records["edges"], records["from_leader"] = jobs, counts, from_leader
-    records["first_row"], records["first_edge"] = np.cumsum(jobs) - jobs, np.cumsum(counts) - counts
-    return _Templates(records, np.concatenate(rows), np.ascontiguousarray(np.concatenate(edges)))
-
-
-def _count_edges(
-    runs: Sequence[Instance], repeats: Sequence[int], leaders: Sequence[int | None]
-) -> list[int]:
-    """The edges in and into one request of each tenant, counted before any is made."""
-    counts = []
-    for run, times, leader in zip(runs, repeats, leaders, strict=True):
-        earlier = (times - 1) * len(last_jobs(run)) + (0 if leader is None else len(last_jobs(runs[leader])))
-        counts.append(times * len(run.edges) + earlier * len(first_jobs(run)))
-    return counts
-
-
-@of_fixed_types
-@kernel
-def _lay_out(templates: _Templates, order: Ints, numbers: Ints, cycles_a_second: float, draw: Draw) -> None:
-    """Complete a draw of which only the tenants and the arrivals, in seconds, are known.
-
-    `order` has each request's place among the `Arrivals`. In their `numbers`, its first job replaces its own.
-    """
-    count = 0
-    for request in range(len(order)):
-        template: _Template = templates.records[draw.tenant[request]]
-        start, place, seconds = draw.starts[request], order[request], draw.arrival[request]
-        leaders_start = numbers[template.leaders_place + numbers[place]] if template.from_leader else 0
-        numbers[place], draw.starts[request + 1] = start, start + template.jobs
-        draw.arrival[request] = seconds * cycles_a_second
-        draw.deadline[request] = (seconds + template.deadline) * cycles_a_second
-        draw.weight[request], draw.alone[request] = template.weight, template.alone
-        for job in range(template.jobs):
-            draw.rows[start + job] = templates.rows[template.first_row + job]
-        for number in range(template.edges):
-            edge = templates.edges[template.first_edge + number]
-            draw.edges[count, 0] = edge[0] + (leaders_start if number < template.from_leader else start)
-            draw.edges[count, 1] = edge[1] + start
-            count += 1

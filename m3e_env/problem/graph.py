@@ -112,6 +112,14 @@ def _complete(graph: Graph, edges: Ints, ends: Floats) -> None:
             graph.alone[request] = graph.path[request]
 
 
+def first_jobs(graph: Graph) -> Ints:
+    return np.flatnonzero(np.diff(graph.first_predecessor) == 0)
+
+
+def last_jobs(graph: Graph) -> Ints:
+    return np.flatnonzero(np.diff(graph.first_successor) == 0)
+
+
 def earliest_ends(graph: Graph, durations: Floats) -> Floats:
     """Each job's earliest end if none waited for a core, counted from the arrival of its own request."""
     ends = np.array(durations, np.float64)
