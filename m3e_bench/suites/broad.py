@@ -13,7 +13,7 @@ from m3e_bench.suites import streams
 from m3e_bench.suites.fused_streams import PLATFORMS
 from m3e_bench.suites.stored_jobs import COARSE, FINE, SPLIT, has_form, stored_run
 from m3e_env import Instance, Request, Tenant, simulate
-from m3e_env.generation.requests import RequestGenerator
+from m3e_env.generation.requests import RequestGenerator, ScenarioTerms
 from m3e_env.generation.tenant_jobs import TenantJobs
 from m3e_env.jobs.partition import edges_between_runs
 from m3e_env.search.heft import heft_mapping
@@ -57,9 +57,7 @@ class BroadRecipe(NamedTuple):
             alone = _seconds_alone(run) + (leader.seconds_alone if leader else 0.0)
             jobs[tenant.name] = TenantJobs(run, None, alone, True, tenant.deadline_seconds(alone), None)
         noise = float(rng.choice([0.0, 0.0, 0.1, 0.3]))
-        return RequestGenerator(tenants, jobs, duration=duration, noise=noise, name="broad", sharing=sharing)(
-            self.seed
-        )
+        return RequestGenerator(ScenarioTerms(tenants, duration, noise, "broad"), jobs, sharing)(self.seed)
 
 
 def _between(rng: np.random.Generator, low: float, high: float) -> float:

@@ -11,7 +11,7 @@ from m3e_bench.suites import streams
 from m3e_bench.suites.stored_jobs import COARSE, FINE, SPLIT, core_count, has_form, stored_run
 from m3e_env import Instance
 from m3e_env.base.random_stream import Stream, below, mix
-from m3e_env.generation.requests import RequestGenerator
+from m3e_env.generation.requests import RequestGenerator, ScenarioTerms
 from m3e_env.generation.tenant_jobs import TenantJobs
 from m3e_env.problem.request import LATE
 
@@ -62,10 +62,8 @@ class FusedStreamRecipe(NamedTuple):
         for tenant in tenants:
             run, alone = stored_run(self.platform, tenant.name, forms[tenant.name])
             jobs[tenant.name] = TenantJobs(run, None, alone, True, tenant.deadline_seconds(alone), None)
-        duration = streams.duration_of(tenants, _REQUESTS)
-        return RequestGenerator(
-            tenants, jobs, duration=duration, noise=noise, name=self.workload, sharing="fair"
-        )(self.seed)
+        terms = ScenarioTerms(tenants, streams.duration_of(tenants, _REQUESTS), noise, self.workload)
+        return RequestGenerator(terms, jobs, "fair")(self.seed)
 
     def _forms(self, stream: Stream, models: list[str]) -> dict[str, str]:
         alone = {model: stored_run(self.platform, model, COARSE)[1] for model in models}

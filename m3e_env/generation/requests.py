@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import math
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -26,23 +26,29 @@ _MOST_EMPTY_DRAWS = 1000
 _LAST_CYCLE = 2.0**53  # past it, a float no longer tells one cycle from the next
 
 
+class ScenarioTerms(NamedTuple):
+    """All that a draw needs of a scenario. A suite with costed jobs makes its own, and so reads no model."""
+
+    tenants: Sequence[Tenant]  # leaders first
+    duration: float
+    noise: float
+    name: str
+
+
 class RequestGenerator:
-    """Draws the requests of `tenants`, which come leaders first. The other arguments are a scenario's.
+    """Draws the requests of a scenario.
 
     Jobs that are costed already, for each tenant's name, can stand in for the `chip` and the `cost_model`.
     """
 
     def __init__(
         self,
-        tenants: Sequence[Tenant],
+        terms: ScenarioTerms,
         chip: Platform | dict[str, TenantJobs],
-        *,
-        duration: float,
-        noise: float,
-        name: str,
-        cost_model: str | CostModel | None = None,
         sharing: str,
+        cost_model: str | CostModel | None = None,
     ) -> None:
+        tenants, duration, noise, name = terms
         self._tenants, self._duration, self._noise = tenants, duration, noise
         self.draws = noise > 0 or any(map(arrivals.is_random, tenants))
         self._most = arrivals.most_requests(tenants, duration)

@@ -13,7 +13,7 @@ from m3e_env.files.storage import PathLike
 from m3e_env.files.text import shown
 from m3e_env.files.units import seconds
 from m3e_env.generation.arrivals import aligned, checked_total, is_random, most_requests, trace_times
-from m3e_env.generation.requests import RequestGenerator
+from m3e_env.generation.requests import RequestGenerator, ScenarioTerms
 from m3e_env.generation.tenant import AUTO, FASTEST, LAYERS, Tenant, checked_option, deadline_setters
 from m3e_env.platform import Platform
 from m3e_env.platform_file import resolve_platform
@@ -86,9 +86,8 @@ class Scenario:
             split: Likewise: a number, "auto" or "fastest".
             seed: Chooses the arrivals, which are the same on every platform, and the noise.
         """
-        instance = (
-            self.with_jobs(jobs, split)._generator(platform, bandwidth, cost_model, sharing).first_draw(seed)
-        )
+        terms, chip = terms_of(self.with_jobs(jobs, split)), resolve_platform(platform, bandwidth)
+        instance = RequestGenerator(terms, chip, sharing, cost_model).first_draw(seed)
         if instance is None:
             raise InputError(
                 f"{self.name}: with seed {seed}, no request arrives in {self.duration:g} s; "
@@ -133,7 +132,8 @@ class Scenario:
         """
         if not any(tenant.deadline_multiple for tenant in self.tenants):
             return self
-        deadlines = self._generator(platform, bandwidth, cost_model, "fair").deadline_seconds
+        chip = resolve_platform(platform, bandwidth)
+        deadlines = RequestGenerator(terms_of(self), chip, "fair", cost_model).deadline_seconds
         relative = {
             name for name, each in deadline_setters(self.leaders_first).items() if each.deadline_multiple
         }
@@ -230,22 +230,9 @@ class Scenario:
         ]
         checked_total(tenants, self.duration, sizes, MAX_JOBS, "jobs")
 
-    def _generator(
-        self,
-        platform: Platform | PathLike,
-        bandwidth: float | None,
-        cost_model: str | CostModel | None,
-        sharing: str,
-    ) -> RequestGenerator:
-        return RequestGenerator(
-            self.leaders_first,
-            resolve_platform(platform, bandwidth),
-            duration=self.duration,
-            noise=self.noise,
-            name=self.name,
-            cost_model=cost_model,
-            sharing=sharing,
-        )
+
+def terms_of(scenario: Scenario) -> ScenarioTerms:
+    return ScenarioTerms(scenario.leaders_first, scenario.duration, scenario.noise, scenario.name)
 
 
 def checked_noise(noise: object) -> float:

@@ -3,6 +3,7 @@
 from m3e_env.costs.custom import CostModel
 from m3e_env.files.storage import PathLike
 from m3e_env.generation.requests import RequestGenerator
+from m3e_env.generation.scenario import terms_of
 from m3e_env.generation.scenario_sources import ScenarioSpec, read_scenario
 from m3e_env.platform import Platform
 from m3e_env.platform_file import resolve_platform
@@ -45,13 +46,5 @@ class ScenarioGenerator(RequestGenerator):
         jobs: int | str | None = None,
         split: int | str | None = None,
     ) -> None:
-        self.scenario = scenario = read_scenario(scenario).with_jobs(jobs, split)
-        super().__init__(
-            scenario.leaders_first,
-            resolve_platform(platform, bandwidth),
-            duration=scenario.duration,
-            noise=scenario.noise,
-            name=scenario.name,
-            cost_model=cost_model,
-            sharing=sharing,
-        )
+        self.scenario = read_scenario(scenario).with_jobs(jobs, split)
+        super().__init__(terms_of(self.scenario), resolve_platform(platform, bandwidth), sharing, cost_model)
