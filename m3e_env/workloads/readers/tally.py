@@ -7,54 +7,30 @@ from typing import Any
 
 from m3e_env.base.checks import MAX_EDGES, MAX_JOBS, whole_number
 from m3e_env.base.errors import InputError
-from m3e_env.workloads.layer import Edge, Layer, Sources
+from m3e_env.workloads.layer import Layer, Sources
+from m3e_env.workloads.layer_graph import LayerGraph
 from m3e_env.workloads.operators import input_of, output_of
 from m3e_env.workloads.readers.graph import GraphBuilder, Operand, usual_tensor
 from m3e_env.workloads.readers.products import Shape, last_two
 from m3e_env.workloads.workload import Workload
 
-# Ancestors are remembered this many layers back. An edge that only a longer path implies stays, harmlessly.
-_REMEMBERED = (1 << 4096) - 1
 
-
-class Tally:
+class Tally(LayerGraph):
     """`others` counts the operators that give no layer, and `doubtful` holds those that may have MACs."""
 
     def __init__(self, name: str, *, channels_last: bool = False) -> None:
+        super().__init__()
         self.name = name
         self.graph = GraphBuilder(channels_last=channels_last)
-        self.layers: list[Layer] = []
-        self.edges: list[Edge] = []
         self.others: Counter[str] = Counter()
         self.doubtful: set[str] = set()
         self.remarks: list[str] = []
-        self._ancestors: list[int] = []  # bit k of entry i: layer i − k is layer i, or leads to it
-
-    def join(self, *groups: Sources) -> Sources:
-        """All these layers, but for those that lead to another of them."""
-        distinct = set(filter(None, groups))
-        if len(distinct) < 2:
-            return next(iter(distinct), ())
-        kept, covered, previous = [], 0, len(self.layers)
-        for layer in sorted(set().union(*distinct), reverse=True):
-            covered, previous = covered >> (previous - layer), layer
-            if not covered & 1:
-                kept.append(layer)
-            covered |= self._ancestors[layer]
-        return tuple(kept)
 
     def add(self, name: str, layer: Layer, after: Sources) -> Sources:
         position = whole_number("the number of layers", len(self.layers) + 1, high=MAX_JOBS) - 1
         whole_number("the number of edges", len(self.edges) + len(after), low=0, high=MAX_EDGES)
         label = f"{name}.{layer.name}" if layer.name else name
-        self.layers.append(dataclasses.replace(layer, name=label, tenant=self.name, position=position))
-        self.edges += [(source, position) for source in after]
-        ancestors = 1
-        for source in after:
-            if position - source < _REMEMBERED.bit_length():
-                ancestors |= self._ancestors[source] << (position - source)
-        self._ancestors.append(ancestors & _REMEMBERED)
-        return (position,)
+        return self.append(dataclasses.replace(layer, name=label, tenant=self.name, position=position), after)
 
     def workload(self) -> Workload:
         counts = ", ".join(f"{name[:60]} × {count:,}" for name, count in self.others.most_common(60))

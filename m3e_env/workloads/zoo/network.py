@@ -1,14 +1,12 @@
 """The builder that the zoo's generators write their operators into."""
 
 import dataclasses
-import functools
 import itertools
-import operator
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from m3e_env.base.errors import InputError
-from m3e_env.workloads.layer import Edge, Layer, Pair
+from m3e_env.workloads.layer import Layer, Pair, Sources
+from m3e_env.workloads.layer_graph import LayerGraph
 from m3e_env.workloads.operators import Operator, Tensor, output_of
 from m3e_env.workloads.readers.products import product
 
@@ -18,26 +16,21 @@ class Node(NamedTuple):
 
     place: int
     tensor: Tensor
-    last_layers: tuple[int, ...]  # the layers that it waits for, less those that others of them wait for
+    sources: Sources
 
     @property
     def channels(self) -> int:
         return self.tensor.channels
 
 
-class Network:
-    """One tenant's operators and layers, numbered in the order in which they are added.
-
-    A skip connection with no layer on it gets no edge, since the path that it skips implies one.
-    """
+class Network(LayerGraph):
+    """One tenant's operators and layers, numbered in the order in which they are added."""
 
     def __init__(self, tenant: str, batch: int) -> None:
+        super().__init__()
         self.tenant = tenant
         self.batch = batch
         self.operators: list[Operator] = []
-        self.layers: list[Layer] = []
-        self.edges: list[Edge] = []
-        self._ancestors: list[int] = []  # of each layer, as a set of bits
 
     def image(self, size: int) -> Node:
         return self.input("image", Tensor(3, size, size, self.batch))
@@ -146,21 +139,11 @@ class Network:
 
     def _add(self, kind: str, name: str, tensor: Tensor, *inputs: Node, **details: Any) -> Node:
         self.operators.append(Operator(kind, tensor, [node.place for node in inputs], name=name, **details))
-        layers = {layer for node in inputs for layer in node.last_layers}
-        implied = self._ancestors_of(layers)
-        last = tuple(layer for layer in layers if not implied >> layer & 1)
-        return Node(len(self.operators) - 1, tensor, last)
+        return Node(len(self.operators) - 1, tensor, self.join(*(node.sources for node in inputs)))
 
     def _add_layer(self, layer: Layer, *inputs: Node, kind: str = "layer") -> Node:
-        index = len(self.layers)
-        node = self._add(kind, layer.name, output_of(layer), *inputs, layer=index)
-        self.layers.append(layer)
-        self.edges += [(earlier, index) for earlier in node.last_layers]
-        self._ancestors.append(self._ancestors_of(node.last_layers) | sum(1 << at for at in node.last_layers))
-        return node._replace(last_layers=(index,))
-
-    def _ancestors_of(self, layers: Iterable[int]) -> int:
-        return functools.reduce(operator.or_, (self._ancestors[layer] for layer in layers), 0)
+        node = self._add(kind, layer.name, output_of(layer), *inputs, layer=len(self.layers))
+        return node._replace(sources=self.append(layer, node.sources))
 
     def _labels(self, name: str) -> dict[str, Any]:
         return {"name": name, "tenant": self.tenant, "position": len(self.layers)}

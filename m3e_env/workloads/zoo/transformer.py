@@ -50,20 +50,13 @@ class Transformer:
     experts: Experts | None = None  # beside the feed-forward network, or with a `hidden` of 0 in its place
 
     def stack(
-        self,
-        net: Network,
-        name: str,
-        tokens: int,
-        *,
-        states: Node | None = None,
-        cached: int | None = None,
-        encoder: Node | None = None,
+        self, net: Network, name: str, tokens: int, *, states: Node | None = None, encoder: Node | None = None
     ) -> Node:
         """All blocks, on `states` or else on looked-up embeddings. An `encoder` supplies as many tokens."""
         states = states or net.vectors(f"{name}.embeddings", self.width, tokens)
         for block in range(1, self.depth + 1):
             label = f"{name}{block}"
-            states = self.attention(net, f"{label}.attention", states, tokens, tokens, cached=cached)
+            states = self.attention(net, f"{label}.attention", states, tokens, tokens)
             if encoder:
                 states = self.attention(
                     net, f"{label}.cross_attention", states, tokens, tokens, memory=encoder
