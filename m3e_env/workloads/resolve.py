@@ -59,7 +59,7 @@ def _resolve_item(item: object) -> ResolvedWorkload:
     elif isinstance(item, str):
         item, example = _split_example(item)
         name, options = _split_options(item)
-        if example and (find_name(name, [*TASKS, *MODELS])):
+        if example and find_name(name, [*TASKS, *MODELS]):
             raise InputError(f"{name} is built in, and only ONNX files take an example")
         precision, options = split_precision(options)
         if task := find_name(name, TASKS):
@@ -129,10 +129,7 @@ def _split_options(text: str) -> tuple[str, dict[str, int]]:
 
 
 def _exists(name: str) -> bool:
-    try:
-        return bool(name) and Path(name).exists()
-    except OSError:  # such as a name too long for a file
-        return False
+    return os.path.exists(name)  # noqa: PTH110 (it never raises, not even for a name too long for a file)
 
 
 def _with_distinct_tenants(models: Iterable[Workload]) -> tuple[Workload, ...]:

@@ -13,7 +13,7 @@ from m3e_env.files.text import read_text
 from m3e_env.workloads.layer import Edge, Layer
 from m3e_env.workloads.layer_table import WORKLOAD_FORMAT, LayerTable, find_layer_header, read_layer_table
 from m3e_env.workloads.precision import with_precision
-from m3e_env.workloads.readers.hugging_face.config import config_file, read_config
+from m3e_env.workloads.readers.hugging_face.config import read_config
 from m3e_env.workloads.readers.job_file import find_gamma_header, is_job_file, read_gamma, read_job_file
 from m3e_env.workloads.readers.maestro import find_maestro_start, read_maestro
 from m3e_env.workloads.readers.scalesim import find_scalesim_header, read_scalesim
@@ -79,6 +79,7 @@ def read_file(
 ) -> Workload:
     if not isinstance(dimensions, Mapping | None):
         raise InputError('dimensions must be a dict of names and sizes, such as {"batch": 4}')
+    path = _config_inside(path) or path
     found, suffix = _binary_format(path), Path(path).suffix.lower()
     if found == ".onnx":
         import_extra("onnx", "onnx", f"reading {path}")
@@ -87,8 +88,6 @@ def read_file(
         return read_onnx(path, dimensions or {}, example_input)
     if example_input is not None and suffix != ".onnx":
         raise InputError(f"{path}: example_input is for torch modules and ONNX files, and this is neither")
-    if config := config_file(path):
-        return read_config(config, dimensions or {})
     if found == ".tflite":
         import_extra("tflite", "tflite", f"reading {path}")
         from m3e_env.workloads.readers.tflite import read_tflite
@@ -96,7 +95,10 @@ def read_file(
         workload = read_tflite(path)
     else:
         try:
-            workload = _read_text_file(path)
+            text = read_text(path)
+            if suffix == ".json" or text.lstrip().startswith("{"):
+                return read_config(Path(path), text, dimensions or {})
+            workload = _read_layers(path, text)
         except InputError as error:
             if suffix in _MODELS and os.path.isfile(path):  # noqa: PTH113 (it never raises)
                 cause = "(empty, damaged or a Git LFS pointer); export or copy it again"
@@ -112,7 +114,13 @@ def read_file(
 
 def is_model_file(path: PathLike) -> bool:
     """Whether it is a model that no reader of tables should look into."""
-    return bool(config_file(path)) or Path(path).suffix.lower() in _MODELS or _binary_format(path) is not None
+    has_suffix = Path(path).suffix.lower() in (*_MODELS, ".json")
+    return has_suffix or bool(_config_inside(path) or _binary_format(path))
+
+
+def _config_inside(folder: PathLike) -> Path | None:
+    config = Path(folder) / "config.json"
+    return config if os.path.isfile(config) else None  # noqa: PTH113 (it never raises)
 
 
 def _binary_format(path: PathLike) -> str | None:
@@ -128,8 +136,7 @@ def _binary_format(path: PathLike) -> str | None:
     return ".tflite" if start[4:] == b"TFL3" else ".onnx" if start[:1] == b"\x08" else None
 
 
-def _read_text_file(path: PathLike) -> Workload:
-    text = read_text(path)
+def _read_layers(path: PathLike, text: str) -> Workload:
     if (start := find_maestro_start(text)) is not None:
         return read_maestro(path, text, start)
     table = migrated_table(path, text, WORKLOAD_FORMAT)

@@ -1,10 +1,8 @@
-"""The file itself: finding it, reading its settings, and leaving out those that could load anything."""
+"""A language model's `config.json`: its settings, without those that could load anything."""
 
-import contextlib
 import dataclasses
 import functools
 import json
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,15 +10,14 @@ from typing import Any
 
 from m3e_env.base.checks import whole_number
 from m3e_env.base.errors import InputError, errors_at, import_extra, unknown_name
-from m3e_env.files.storage import PathLike
-from m3e_env.files.text import read_text, shown
+from m3e_env.files.text import shown
 from m3e_env.workloads.language import MAX_TOKENS, decoder_run
 from m3e_env.workloads.layer import MAX_BITS
 from m3e_env.workloads.precision import PRECISION_OPTIONS, with_options, with_precision
 from m3e_env.workloads.workload import Workload
 from m3e_env.workloads.zoo.transformer import Decoder
 
-_MOST_BYTES = 2**22
+_MOST_CHARACTERS = 2**22
 _MOST_BLOCKS = 256
 _MOST_EXPERTS = 4096
 _DEFAULT_PROMPT = 128
@@ -34,20 +31,9 @@ _DEPTH = re.compile(r"(num|n)_(hidden_)?layers?|decoder_layers")
 _EXPERTS = re.compile(r"(moe_)?(num|n)_\w*experts")
 
 
-def config_file(path: PathLike) -> Path | None:
-    """The `config.json` that `path` is or holds, if it seems to be one."""
-    if os.path.isdir(path):  # noqa: PTH112 (it never raises)
-        return inside if os.path.isfile(inside := Path(path) / "config.json") else None  # noqa: PTH113
-    start = b""
-    if os.path.isfile(path):  # noqa: PTH113 (looking into a pipe would use up its first bytes)
-        with contextlib.suppress(OSError), Path(path).open("rb") as stream:
-            start = stream.read(64).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
-    return Path(path) if Path(path).suffix.lower() == ".json" or start.startswith(b"{") else None
-
-
-def read_config(path: Path, options: Mapping[str, int]) -> Workload:
+def read_config(path: Path, text: str, options: Mapping[str, int]) -> Workload:
     """A prompt of `sequence_length` tokens, or one token with a `context`."""
-    settings = _settings(path)
+    settings = _settings(path, text)
     name = (path.absolute().parent.name if path.name.lower().startswith("config.") else "") or path.stem
     with errors_at(path):
         for option, value in options.items():
@@ -57,10 +43,10 @@ def read_config(path: Path, options: Mapping[str, int]) -> Workload:
         if len(options) > 1:
             raise InputError("give sequence_length for a prompt or context for one token, but not both")
         notices = []
-        text = settings.get("text_config")
-        if isinstance(text, dict):
+        language = settings.get("text_config")
+        if isinstance(language, dict):
             notices.append(f"{name}: only its language model is read, and no encoder of images or sound")
-        decoder, unstated = _decoder(json.dumps(_plain(text if isinstance(text, dict) else settings)))
+        decoder, unstated = _decoder(json.dumps(_plain(language if isinstance(language, dict) else settings)))
         if unstated:
             notices.append(
                 f"{name}: {path.name} has no {', '.join(unstated)}, so its family's defaults are used"
@@ -83,8 +69,8 @@ def _decoder(settings: str) -> tuple[Decoder, list[str]]:
     return decoder_of(json.loads(settings)), unstated_sizes(json.loads(settings))
 
 
-def _settings(path: Path) -> dict[str, Any]:
-    text = read_text(path, _MOST_BYTES)
+def _settings(path: Path, text: str) -> dict[str, Any]:
+    whole_number(f"{path}: the length of a config.json", len(text), high=_MOST_CHARACTERS)
     try:
         with errors_at(path):
             settings = json.loads(text, object_pairs_hook=_without_conflicts)
