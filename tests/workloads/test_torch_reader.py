@@ -122,7 +122,7 @@ def test_elementwise_operators_are_quiet_in_place_too():
 
 
 def test_no_kernel_named_after_a_product_is_quiet():
-    from m3e_env.workloads.readers.torch.kinds import kind_of
+    from m3e_env.workloads.readers.torch.vectors import kind_of
 
     product = re.compile(r"conv(?!ert)|[^bi]linear(_|$)|mm$|matmul|attention|rnn|lstm$|gru$|dot$|cdist")
     names = {name.partition(".")[0] for name in torch._C._dispatch_get_all_op_names()}

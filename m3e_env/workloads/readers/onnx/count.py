@@ -9,18 +9,14 @@ from m3e_env.base.errors import InputError, errors_at
 from m3e_env.workloads.readers.graph import Operand
 from m3e_env.workloads.readers.onnx import nodes
 from m3e_env.workloads.readers.onnx.fused import FUSED
-from m3e_env.workloads.readers.onnx.kinds import KINDS
 from m3e_env.workloads.readers.onnx.layers import STANDARD, CountedNode
 from m3e_env.workloads.readers.onnx.shapes import Inference
 from m3e_env.workloads.readers.onnx.tensors import stored_bits, values_read, weights_in
+from m3e_env.workloads.readers.onnx.vectors import KINDS, add_vector_operator, keeps_size
 from m3e_env.workloads.readers.products import Shape
 from m3e_env.workloads.readers.tally import Call, Tally
 
 COUNTED = STANDARD | FUSED
-_KEEP_SIZE = ("elementwise", "convert", "softmax", "normalize", "standardize")
-_RESHAPES = ("Flatten", "Identity", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-_JOINING = re.compile("Concat|Scatter|Gather|Sequence|Compress")  # the views that read several inputs' values
-_RESIZE_WINDOWS = {b"linear": 2, b"cubic": 4}
 _INTEGER_PRODUCTS = re.compile(r"QLinear\w+|QGemm|(Conv|MatMul)Integer(ToFloat)?")
 
 
@@ -53,13 +49,15 @@ def count(tally: Tally, model: onnx.ModelProto, graph: Inference, shapes: Mappin
             else:
                 tally.doubtful.update(_unread(node, functions))
             if not is_sized:
-                largest = max((each for each in read if each.writer is not None), key=_values, default=result)
+                written = (each for each in read if each.writer is not None)
+                largest = max(written, key=lambda each: each.values, default=result)
                 result = result._replace(shape=(made or largest).shape)
             if made:
                 result = call.finish(made, result)
             elif not result.is_weight:
-                result = _add_vector_operator(node, call, given, read, result, is_sized)
-                if not is_sized and result.writer is not None and not _keeps_size(operator):
+                kind = "elementwise" if operator in COUNTED else KINDS.get(operator, "unknown")
+                result = add_vector_operator(node, kind, call, given, read, result, is_sized)
+                if not is_sized and result.writer is not None and not keeps_size(operator):
                     guessed.append(operator)
         if not call.added and not _is_constant(node, graph):
             tally.others[operator] += 1
@@ -74,58 +72,6 @@ def count(tally: Tally, model: onnx.ModelProto, graph: Inference, shapes: Mappin
         tally.remarks.append(
             f"these are taken to give as much as they read, as their sizes are unknown: {listed}"
         )
-
-
-def _keeps_size(operator: str) -> bool:
-    return KINDS.get(operator) in _KEEP_SIZE or operator in _RESHAPES
-
-
-def _values(operand: Operand) -> int:
-    return operand.values
-
-
-def _add_vector_operator(
-    node: onnx.NodeProto,
-    call: Call,
-    given: list[Operand],
-    read: list[Operand],
-    result: Operand,
-    is_sized: bool,
-) -> Operand:
-    """`given` are the node's inputs by position, and `read` all the tensors whose values it needs."""
-    operator, name = nodes.operator_name(node), node.op_type
-    kind = "elementwise" if operator in COUNTED else KINDS.get(operator, "unknown")
-    if kind == "unknown" and name not in call.name:
-        call.name += f" ({name})"
-    if kind == "pool" and is_sized and len(given[0].shape) > 2:
-        return _add_pool(node, call, given[0], result)
-    if kind == "resize":
-        mode = next((entry.s for entry in node.attribute if entry.name == "mode"), b"")
-        return call.step(kind, given[:1], result, window=_RESIZE_WINDOWS.get(mode, 1))
-    if name.startswith("Gather") and given[0].writer is None:
-        kind = "lookup"
-    elif name.endswith("EmbedLayerNormalization"):
-        read = [call.from_memory(result)]
-    elif name.startswith("Skip"):
-        read = [call.step("elementwise", given[:2], name="add")]
-        call.other_outputs[1 if name == "SkipGroupNorm" else 3] = read[0]
-    elif name == "DynamicQuantizeLinear":  # its scale and zero point are applied as constant ones are
-        call.other_outputs = dict.fromkeys((1, 2), Operand(()))
-    elif kind == "convert" or (kind == "view" and not _JOINING.search(name)):
-        read = given[:1]  # the others only say how
-    return call.vector("unknown" if kind == "pool" else kind, read, result)
-
-
-def _add_pool(node: onnx.NodeProto, call: Call, input: Operand, result: Operand) -> Operand:
-    given = nodes.attributes_of(node)
-    taps = given.get("kernel_shape", [1])
-    ones = [1] * len(taps)
-    reach = [step * (size - 1) + 1 for size, step in zip(taps, given.get("dilations", ones), strict=True)]
-    padding = given.get("pads", [0] * len(taps))[: len(taps)]
-    is_same = given.get("auto_pad", b"").startswith(b"SAME")
-    channels_last = node.op_type == "NhwcMaxPool" or bool(given.get("channels_last"))
-    strides = given.get("strides", ones)
-    return call.pool(input, result, reach, strides, None if is_same else padding, channels_last=channels_last)
 
 
 def _operands(node: onnx.NodeProto) -> list[str]:

@@ -12,10 +12,9 @@ from m3e_env.base.errors import InputError, errors_at
 from m3e_env.workloads.readers.graph import Operand
 from m3e_env.workloads.readers.tally import Call, Tally
 from m3e_env.workloads.readers.torch.flow import Flow, tensors_in
-from m3e_env.workloads.readers.torch.kinds import kind_of, whole_kind
 from m3e_env.workloads.readers.torch.layers import COUNTED, Use
 from m3e_env.workloads.readers.torch.state import SavedState, memory_of
-from m3e_env.workloads.readers.torch.vectors import add_vector_operator
+from m3e_env.workloads.readers.torch.vectors import add_vector_operator, kind_of, whole_kind
 from m3e_env.workloads.workload import Workload
 
 
