@@ -155,10 +155,8 @@ def _operators(
         fields = {field: sizes[column] for column, field in _WINDOW_FIELDS.items() if column in sizes}
         fields |= {"layer": sizes.get("layer"), "is_output": bool(_answer(header, row, "returned"))}
         with errors_at(f"{header.table.path}, line {row.line}"):
-            kind, inputs = (
-                header.cell(row, "operator").lower(),
-                readable.read(index, header.cell(row, "reads")),
-            )
+            kind = header.cell(row, "operator").lower()
+            inputs = readable.read(index, header.cell(row, "reads"))
             operators.append(Operator(kind, _tensor(sizes, layers), inputs, name=names[index], **fields))
     return operators
 
@@ -300,7 +298,7 @@ def _is_default(column: str, value: object, required: tuple[str, ...]) -> bool:
 
 
 def _sizes_of(layer: Layer) -> dict[str, Any]:
-    """The values from which `layer_from` makes this layer. The output is stated only where it must be."""
+    """The values from which `_layer_from` makes this layer. The output is stated only where it must be."""
     usual = _values(layer, states_output=False)
     labels = {"name": layer.name, "tenant": layer.tenant, "position": layer.position}
     labels["has_weights"] = layer.has_weights

@@ -87,6 +87,10 @@ class GraphBuilder:
         self._steps.append(_Step(kind, name, shape, bits, writers, shapes, tensor, wants, details))
         return len(self._steps) - 1
 
+    def input(self, name: str, operand: Operand) -> Operand:
+        """An operand that no step of the model writes, such as an image or looked-up embeddings."""
+        return operand._replace(writer=self.add("input", name, (), operand.shape, operand.bits))
+
     def shape_of(self, step: int) -> Shape:
         return self._steps[step].shape
 

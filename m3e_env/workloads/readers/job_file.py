@@ -156,10 +156,8 @@ def read_gamma(header: Header) -> list[Layer]:
     table = header.table
     header.accept(_GAMMA_COLUMNS)
     table.skipped_columns.update({index: shown(title) for index, title in header.others.items() if title})
-    shapes, tenant = (
-        _JobShapes(table, [header.columns[name] for name in _GAMMA_COLUMNS]),
-        Path(table.path).stem,
-    )
+    shapes = _JobShapes(table, [header.columns[name] for name in _GAMMA_COLUMNS])
+    tenant = Path(table.path).stem
     layers = []
     for position, row in enumerate(header.full_rows()):
         table.refuse_totals(row)

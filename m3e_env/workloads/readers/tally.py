@@ -88,10 +88,7 @@ class Call:
         return Operand(shape, self.added[-1], input.bits, writer=writer)
 
     def from_memory(self, operand: Operand) -> Operand:
-        """An operand that no step of the model writes, such as learned queries or looked-up embeddings."""
-        return operand._replace(
-            writer=self.tally.graph.add("input", self.name, (), operand.shape, operand.bits)
-        )
+        return self.tally.graph.input(self.name, operand)
 
     def step(
         self,
@@ -164,12 +161,10 @@ class Call:
         uncovered = [many - (few - 1) * step for (many, few), step in zip(axes, steps, strict=True)]
         taps = last_two(window, 1) if window else [max(rest, 1) for rest in uncovered]
         even = [max(reach - rest, 0) // 2 for reach, rest in zip(taps, uncovered, strict=True)]
-        details: dict[str, Any] = {
-            "window": taps,
-            "stride": steps,
-            "padding": last_two(padding, 0) if padding else even,
-        }
-        return self.step("pool", [input], result, tensor=after, wants=before, **details)
+        pads = last_two(padding, 0) if padding else even
+        return self.step(
+            "pool", [input], result, tensor=after, wants=before, window=taps, stride=steps, padding=pads
+        )
 
     def finish(self, made: Operand, result: Operand) -> Operand:
         """From what its layers `made` to its `result`, which has the source's own shape and bits."""

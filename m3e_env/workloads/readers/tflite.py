@@ -100,9 +100,7 @@ class _ModelReader:
             name, open_axes = _name(graph, index), _numbers(graph.Tensors(index).ShapeSignatureAsNumpy())
             if -1 in open_axes[1:]:
                 raise InputError(f"the size of its input {name[:80]!r} is left open; {_FIX_SIZES}")
-            inputs.append(
-                Call(tally, name, ()).from_memory(self._stated(graph, index)._replace(is_weight=False))
-            )
+            inputs.append(tally.graph.input(name, self._stated(graph, index)._replace(is_weight=False)))
         for output in self._walk(graph, inputs, 0):
             tally.graph.returned(output)
 
@@ -199,10 +197,8 @@ def _add(builtin: _Builtin) -> Operand:
         call.tally.doubtful.add(name)
     if kind == "pool":
         options = builtin.options(tflite.Pool2DOptions)
-        window, stride = (
-            (options.FilterHeight(), options.FilterWidth()),
-            (options.StrideH(), options.StrideW()),
-        )
+        window = options.FilterHeight(), options.FilterWidth()
+        stride = options.StrideH(), options.StrideW()
         padding = None if options.Padding() == tflite.Padding.SAME else (0, 0)
         return call.pool(inputs[0], result, window, stride, padding, channels_last=True)
     if kind == "resize":
@@ -231,13 +227,8 @@ def _convolution(
             )
         padding.append(max((count - 1) * stride + reach - size, 0) // 2)
     groups = 1 if is_transposed else before[1] // filters[1]
-    settings: dict[str, Any] = {
-        "stride": strides,
-        "padding": padding,
-        "dilation": dilations,
-        "groups": groups,
-    }
-    layer = products.convolution(before, filters, after, transposed=is_transposed, **settings)
+    settings: dict[str, Any] = {"stride": strides, "padding": padding, "dilation": dilations}
+    layer = products.convolution(before, filters, after, groups=groups, transposed=is_transposed, **settings)
     return builtin.call.add(layer, input, weights)
 
 

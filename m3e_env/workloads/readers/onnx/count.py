@@ -35,7 +35,7 @@ def count(tally: Tally, model: onnx.ModelProto, graph: Inference, shapes: Mappin
         return tensors.get(name) or Operand(shapes.get(name, ()), (), bits.get(name), name in weights)
 
     for name in (entry.name for entry in model.graph.input if entry.name not in weights):
-        tensors[name] = Call(tally, str(name), ()).from_memory(operand(name))
+        tensors[name] = tally.graph.input(str(name), operand(name))
     for index, node in enumerate(graph.nodes, 1):
         operator, read = nodes.operator_name(node), [operand(name) for name in values_read(node, graph)]
         name, outputs = str(node.name or f"{operator}_{index}"), list(filter(None, node.output))

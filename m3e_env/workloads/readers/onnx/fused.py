@@ -92,11 +92,8 @@ def _group_query_attention(node: CountedNode) -> Operand | None:
     elif past.shape and past.shape[2]:
         node.call.tally.remarks.append(_FULL_CACHE)
     keys = min(keys, node.longest(6) or keys)
-    caches = [
-        (
-            old._replace(bits=old.bits and old.bits * old.shape[3] // query.shape[3]),
-            new,
-        )  # a byte may hold two
+    caches = [  # a byte of the past may hold two values
+        (old._replace(bits=old.bits and old.bits * old.shape[3] // query.shape[3]), new)
         for old, new in ((past, key), (past_values, value))
     ]
     return layers.attend(node, query, caches, min(keys, window) if window > 0 else keys)

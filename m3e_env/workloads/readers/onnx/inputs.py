@@ -12,6 +12,7 @@ from onnx import helper
 
 from m3e_env.base.checks import check_memory, whole_number
 from m3e_env.base.errors import InputError, errors_at, unknown_name
+from m3e_env.workloads.readers.onnx.nodes import stored_in
 
 Arrays = dict[str, np.ndarray]
 EXAMPLE_HINT = "give an example, as in model.onnx:example=inputs.npz or read_workload's example_input="
@@ -19,8 +20,7 @@ EXAMPLE_HINT = "give an example, as in model.onnx:example=inputs.npz or read_wor
 
 def set_inputs(graph: onnx.GraphProto, dimensions: Mapping[str, int], example: Any) -> Arrays:
     """Write the sizes into the graph's declarations, and return the example's arrays by input."""
-    stored = {tensor.name for tensor in graph.initializer}
-    stored |= {sparse.values.name for sparse in graph.sparse_initializer}
+    stored = stored_in(graph)
     inputs = {entry.name: entry.type.tensor_type for entry in graph.input if entry.name not in stored}
     symbols = _name_symbols(inputs)
     for name, size in dimensions.items():

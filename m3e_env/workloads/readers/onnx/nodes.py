@@ -49,10 +49,15 @@ def tensors_read(node: onnx.NodeProto) -> list[str]:
     return list(filter(None, names))
 
 
-def _defined(graph: onnx.GraphProto) -> set[str]:
+def stored_in(graph: onnx.GraphProto) -> set[str]:
+    """The tensors whose values are part of the model."""
     sparse = (entry.values for entry in graph.sparse_initializer)
-    names = {entry.name for entry in (*graph.input, *graph.initializer, *sparse)}
-    return names.union(*(node.output for node in graph.node)) - {""}
+    return {tensor.name for tensor in (*graph.initializer, *sparse)}
+
+
+def _defined(graph: onnx.GraphProto) -> set[str]:
+    inputs = (entry.name for entry in graph.input)
+    return stored_in(graph).union(inputs, *(node.output for node in graph.node)) - {""}
 
 
 def expanded_size(model: onnx.ModelProto) -> int:

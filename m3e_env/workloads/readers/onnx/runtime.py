@@ -20,7 +20,7 @@ from m3e_env.base.errors import InputError, import_extra
 from m3e_env.files.storage import PathLike
 from m3e_env.workloads.readers.onnx.file import PLACE_NOTE
 from m3e_env.workloads.readers.onnx.inputs import Arrays
-from m3e_env.workloads.readers.onnx.nodes import tensors_read
+from m3e_env.workloads.readers.onnx.nodes import stored_in, tensors_read
 from m3e_env.workloads.readers.onnx.shapes import Inference
 from m3e_env.workloads.readers.products import Shape
 
@@ -113,7 +113,7 @@ def _probe(model: onnx.ModelProto, nodes: list[onnx.NodeProto], wanted: list[str
     ]
     dense = [tensor for tensor in model.graph.initializer if tensor.name in needed]
     sparse = [tensor for tensor in model.graph.sparse_initializer if tensor.values.name in needed]
-    needed -= {tensor.name for tensor in dense} | {tensor.values.name for tensor in sparse}
+    needed -= stored_in(model.graph)
     graph = helper.make_graph(
         [*nodes, *readers],
         "probe",

@@ -39,8 +39,7 @@ def values_read(node: onnx.NodeProto, graph: Inference) -> list[str]:
 
 def weights_in(model: onnx.ModelProto, graph: Inference) -> set[str]:
     """The tensors that are the same for every request: those stored, and those made of stored ones."""
-    stored = {tensor.name for tensor in model.graph.initializer}
-    stored |= {sparse.values.name for sparse in model.graph.sparse_initializer}
+    stored = nodes.stored_in(model.graph)
     weights = _with_derived(graph, stored)
     operands = (name for node in graph.nodes if _PRODUCTS.search(node.op_type) for name in node.input)
     if any(name in weights and len(graph.known.get(name, ())) > 1 for name in operands):
@@ -111,10 +110,9 @@ def _bits_of_output(
     """For an output whose own type does not tell: one that is float, or that the inference has lost."""
     operator, names = node.op_type, [*node.input, *[""] * 8]
     if operator == "QuantizeLinear":
-        stated = next((entry.i for entry in node.attribute if entry.name == "output_dtype"), 0)
-        return bits.get(names[2]) or _BITS.get(stated, 8)
+        return bits.get(names[2]) or _BITS.get(nodes.attributes_of(node).get("output_dtype", 0), 8)
     if operator == "GemmFloat8":
-        return _BITS.get(next((entry.i for entry in node.attribute if entry.name == "dtype"), 0))
+        return _BITS.get(nodes.attributes_of(node).get("dtype", 0))
     if operator.startswith(("QLinear", "DynamicQuantizeLinear")) or (operator == "QGemm" and names[7]):
         return 8
     if operator == "Concat":

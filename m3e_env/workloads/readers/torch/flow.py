@@ -65,9 +65,7 @@ class Flow:
     def take(self, name: str, tensor: torch.Tensor) -> None:
         """Make an input of the model of a tensor."""
         if self.is_weight(tensor):
-            self._writers[memory_of(tensor)] = (
-                Call(self.tally, name, ()).from_memory(self.operand(tensor)).writer
-            )
+            self._writers[memory_of(tensor)] = self.tally.graph.input(name, self.operand(tensor)).writer
 
     def produce(self, call: Call, tensor: torch.Tensor, made: Operand, *, in_place: bool) -> None:
         """Note that a tensor holds an activation. If it is a part of its memory, the rest stays as it was."""
