@@ -88,6 +88,20 @@ def test_bad_workloads_are_refused(spec, message, tmp_path, monkeypatch):
         resolve_workload(spec)
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\n" * 100 + "{}", "it has no model_type"),
+        ("{" + " " * 2**22 + "}", "the length of a config.json must be"),
+    ],
+    ids=["indented", "long"],
+)
+def test_a_config_is_known_by_its_decoded_text(tmp_path, text, message):
+    (tmp_path / "settings").write_text(text, encoding="utf-16")
+    with pytest.raises(InputError, match=message):
+        read_workload(tmp_path / "settings")
+
+
 def test_read_workload_refuses_arguments_that_it_would_ignore():
     with pytest.raises(InputError, match="example_input is for torch"):
         read_workload("jobs.csv", example_input=1)
