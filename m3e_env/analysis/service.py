@@ -10,6 +10,7 @@ from m3e_env.analysis.conversations import ConversationAnswers, conversation_ans
 from m3e_env.analysis.explanation import as_placed
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.errors import InputError
+from m3e_env.problem.instance import request_tenants
 from m3e_env.problem.objectives import DROP_COST
 from m3e_env.simulation.schedule import Schedule
 
@@ -152,7 +153,7 @@ def served_requests(schedule: Schedule) -> ServedRequests:
     with np.errstate(divide="ignore"):  # a deadline may be at the arrival
         tardiness[late] = (schedule.request_end[late] - graph.deadline[late]) / graph.allowance[late]
     return ServedRequests(
-        tenant=np.array([instance.tenants[request.jobs[0]] for request in instance.requests], object),
+        tenant=np.array(request_tenants(instance), object),
         arrival=graph.arrival * cycle,
         deadline=graph.deadline * cycle,
         # A late arrival's rounding can take more from a short request than it waited.

@@ -11,7 +11,7 @@ from m3e_env.base.arrays import Floats
 from m3e_env.base.checks import MAX_CORES
 from m3e_env.files.storage import PathLike, atomic_writer
 from m3e_env.plots.timeline import totals
-from m3e_env.problem.instance import Instance
+from m3e_env.problem.instance import Instance, request_tenants
 from m3e_env.simulation.schedule import Schedule
 
 # Cores are the threads 1, 2 and so on. One with its process's number would count as the main thread.
@@ -97,12 +97,12 @@ def _requests(schedule: Schedule, quote: Quote) -> Iterator[str]:
     np.maximum.at(ends, graph.request, schedule.end)
     moments = (graph.arrival, graph.deadline, ends)
     times = ((_nanoseconds(instance, cycles) / 1e3).tolist() for cycles in moments)
-    rows = zip(instance.requests, *times, schedule.missed.tolist(), schedule.dropped.tolist(), strict=True)
+    tenants = map(quote, request_tenants(instance))
+    rows = zip(tenants, *times, schedule.missed.tolist(), schedule.dropped.tolist(), strict=True)
     place = f'"cat":"request","pid":{_REQUESTS},"tid":{_REQUESTS}'
-    for index, (request, arrival, deadline, end, missed, dropped) in enumerate(rows):
-        tenant = quote(instance.tenants[min(request.jobs)])
+    for index, (tenant, arrival, deadline, end, missed, dropped) in enumerate(rows):
         arguments = f'"tenant":{tenant},"request":{index},"missed":{json.dumps(missed)}'
-        if request.deadline is not None:
+        if deadline < np.inf:
             arguments += f',"deadline_us":{deadline}'
         arguments += ',"dropped":true' * dropped
         span = f'"name":{tenant},{place},"id2":{{"local":"{index:#x}"}}'

@@ -318,6 +318,11 @@ def checked_instance(instance: object) -> Instance:
     return instance
 
 
+def request_tenants(instance: Instance) -> list[str]:
+    """Whose each request is: the tenant of the first job that it lists."""
+    return [instance.tenants[request.jobs[0]] for request in instance.requests]
+
+
 def seeded_group(pool: Instance, rows: Ints | None, seed: int) -> Instance:
     """The `rows` that `seed` drew from a pool of jobs, or with None the whole pool."""
     return pool if rows is None else pool.select_jobs(rows, name=f"{pool.name} #{seed}")

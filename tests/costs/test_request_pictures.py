@@ -185,6 +185,14 @@ def test_the_trace(tmp_path):
     assert [(event["ts"], event["args"]["tenant"]) for event in events["i"]] == [(25, names[1])]
 
 
+def test_a_request_is_shown_under_the_tenant_of_the_first_job_that_it_lists(tmp_path):
+    instance = dataclasses.replace(INSTANCE, requests=[Request([1, 0], 0, 30), Request([2], 60)])
+    schedule = simulate(instance, SCHEDULE.mapping)
+    assert [event["name"] for event in read_trace(tmp_path, schedule)[1]["b"]] == ["b", "a"]
+    rows = GanttLayout(schedule).request_rows
+    assert [(row.name, row.request.tolist()) for row in rows] == [("a", [1]), ("b", [0])]
+
+
 def test_a_groups_trace_has_every_job_and_none_overlap_in_nanoseconds(tmp_path):
     latency = np.random.default_rng(0).exponential(3, (10_500, 1)) + 0.01
     instance = Instance.from_tables(latency, 0 * latency, 1, clock_ghz=0.7)

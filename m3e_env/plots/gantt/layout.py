@@ -13,7 +13,7 @@ from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import positive_number
 from m3e_env.base.errors import InputError
 from m3e_env.plots.fonts import drawable
-from m3e_env.problem.instance import Instance
+from m3e_env.problem.instance import Instance, request_tenants
 from m3e_env.simulation.schedule import Schedule
 
 # The first six are Okabe and Ito's, which colour-blind readers can tell apart.
@@ -153,8 +153,7 @@ class GanttLayout:
         end = np.maximum(np.minimum(end, reached), graph.arrival)
         missed = (end > graph.due) | (dropped & (graph.deadline < np.inf))
 
-        first_jobs = np.unique(graph.request, return_index=True)[1].tolist()
-        owner = np.array([self.tenants[instance.tenants[job]] for job in first_jobs])
+        owner = np.array([self.tenants[name] for name in request_tenants(instance)])
         owners, names = np.unique(owner).tolist(), list(self.tenants)
         named = owners if len(owners) <= _MOST_TENANT_ROWS else owners[: _MOST_TENANT_ROWS - 1]
 
