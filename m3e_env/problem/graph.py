@@ -66,7 +66,10 @@ def graph_from_arrays(
     allowance: Floats | None = None,
     droppable: Flags | None = None,
 ) -> Graph:
-    """The arrays become the `Graph`'s own. `alone` and `allowance` are 0 where none is stated."""
+    """The arrays become the `Graph`'s own. `alone` and `allowance` are 0 where none is stated.
+
+    Nothing checks their types. All but `edges` must be writable and contiguous, and numbers have 64 bits.
+    """
     jobs, requests = len(shortest), len(arrival)
     graph = Graph(
         first_successor=np.zeros(jobs + 1, np.int64),
