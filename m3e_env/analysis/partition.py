@@ -8,9 +8,10 @@ import numpy as np
 
 from m3e_env.costs.built_in import buffer_bytes
 from m3e_env.generation.scenario_generator import ScenarioGenerator
-from m3e_env.generation.tenant_jobs import TenantJobs, allowed_table
+from m3e_env.generation.tenant_jobs import TenantJobs
 from m3e_env.jobs.partition import Partition
 from m3e_env.platform import Core, Platform
+from m3e_env.problem.instance import allowed_table
 
 
 @dataclass(frozen=True)

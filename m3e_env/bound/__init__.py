@@ -7,7 +7,7 @@ from m3e_env.base.errors import InputError, notify
 from m3e_env.bound import graphs, groups
 from m3e_env.bound.requests import least_antt, least_misses, least_tardiness
 from m3e_env.bound.rounding import rounded_down
-from m3e_env.problem.instance import Instance
+from m3e_env.problem.instance import Instance, checked_instance
 from m3e_env.problem.objectives import OBJECTIVES, default_objective, objective_named
 
 __all__ = ["bound_of", "lower_bound"]
@@ -36,8 +36,7 @@ def bound_of(instance: Instance, objective: str | None = None) -> Bound:
 
     The result has the bound's `value`, and its `method`: "linear program" or "closed form".
     """
-    if not isinstance(instance, Instance):
-        raise InputError(f"a bound needs an Instance, not {type(instance).__name__}; see Instance.build")
+    checked_instance(instance)
     if objective is None:
         objective = default_objective(instance)
         if objective != "makespan":

@@ -17,9 +17,9 @@ from m3e_env.generation import arrivals
 from m3e_env.generation.conversations import Chains, Conversations, noise_streams
 from m3e_env.generation.draw import Draw, Templates, count_edges
 from m3e_env.generation.tenant import Tenant
-from m3e_env.generation.tenant_jobs import TenantJobs, allowed_table, most_jobs, tenant_jobs
+from m3e_env.generation.tenant_jobs import TenantJobs, most_jobs, tenant_jobs
 from m3e_env.platform import Platform
-from m3e_env.problem.instance import Instance
+from m3e_env.problem.instance import Instance, allowed_table
 from m3e_env.problem.request import LATE, Request
 
 _MOST_EMPTY_DRAWS = 1000

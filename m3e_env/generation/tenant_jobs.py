@@ -26,7 +26,7 @@ from m3e_env.generation.selection import allowed_cores, measured_jobs, own_layer
 from m3e_env.generation.tenant import AUTO, LAYERS, Tenant, deadline_setters
 from m3e_env.jobs.partition import PARTITIONED_COST_MODELS, Partition, Partitioner
 from m3e_env.platform import Platform
-from m3e_env.problem.instance import Instance
+from m3e_env.problem.instance import Instance, allowed_table
 from m3e_env.search.heft import heft_mapping
 from m3e_env.simulation.simulator import simulate
 from m3e_env.workloads import Workload
@@ -321,7 +321,3 @@ def _nearest_notices(tenant: Tenant, model: _ModelOnChip, chip: Platform) -> lis
 
 def _path_seconds(run: Instance) -> float:
     return run.to_seconds(float(run.graph.path[0]))
-
-
-def allowed_table(run: Instance) -> Flags:
-    return np.ones(run.latency.shape, bool) if run.allowed is None else run.allowed

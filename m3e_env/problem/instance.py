@@ -318,6 +318,11 @@ def checked_instance(instance: object) -> Instance:
     return instance
 
 
+def allowed_table(instance: Instance) -> Flags:
+    """Whether each core can run each job, also where all can."""
+    return np.ones(instance.latency.shape, bool) if instance.allowed is None else instance.allowed
+
+
 def request_tenants(instance: Instance) -> list[str]:
     """Whose each request is: the tenant of the first job that it lists."""
     return [instance.tenants[request.jobs[0]] for request in instance.requests]

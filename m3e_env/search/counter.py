@@ -58,9 +58,9 @@ class SampleCounter:
         objective: str | None = None,
         on_progress: "Callable[[SampleCounter], None] | None" = None,
     ) -> None:
-        self.instance = instance
-        self.objective = default_objective(checked_instance(instance)) if objective is None else objective
-        objective_named(self.objective).check_solvable(checked_instance(instance))
+        self.instance = checked_instance(instance)
+        self.objective = default_objective(instance) if objective is None else objective
+        objective_named(self.objective).check_solvable(instance)
         self.max_samples = None if samples is None else whole_number("samples", samples)
         self.max_seconds = None if seconds is None else positive_number("seconds", seconds)
         self.samples = 0

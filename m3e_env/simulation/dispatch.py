@@ -8,7 +8,7 @@ from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.compiled import inlined, inner, kernel
 from m3e_env.base.records import Int32, Record
 from m3e_env.problem.graph import Graph
-from m3e_env.problem.instance import Instance
+from m3e_env.problem.instance import Instance, allowed_table
 from m3e_env.problem.objectives import (
     MAKESPAN,
     is_of_requests,
@@ -89,7 +89,7 @@ def event_problem_of(instance: Instance, objective: str = "makespan") -> EventPr
     np.maximum.at(covered, instance.edges[:, 1], graph.release[instance.edges[:, 0]])
     is_gated = graph.release > covered
     gated = np.flatnonzero(is_gated)
-    allowed = np.ones(instance.latency.shape, bool) if instance.allowed is None else instance.allowed
+    allowed = allowed_table(instance)
     allowed.flags.writeable = False
     return EventProblem(
         instance.latency,
