@@ -8,7 +8,7 @@ import numpy as np
 from m3e_env.base.checks import positive_number
 from m3e_env.base.errors import InputError, errors_at
 from m3e_env.costs.built_in import layer_energy
-from m3e_env.costs.shapes import Column, widths_of
+from m3e_env.costs.shapes import NO_LABELS, Column, widths_of
 from m3e_env.platform import Core, Platform
 from m3e_env.workloads.layer import Layer
 
@@ -62,7 +62,7 @@ def _priced(model: CostModel, layer: Layer, core: Core, platform: Platform) -> t
     with errors_at(place):
         try:
             # One answer serves every layer of this shape, so it must not depend on their labels.
-            cost = model(dataclasses.replace(layer, name="", tenant="", position=0), core, platform)
+            cost = model(dataclasses.replace(layer, **NO_LABELS), core, platform)
         except Exception as error:
             error.add_note(f"raised by {place}")
             raise

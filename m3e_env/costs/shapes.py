@@ -1,8 +1,9 @@
 """Layers as columns of numbers, so that a cost model prices them all at once."""
 
+import dataclasses
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +13,8 @@ from m3e_env.workloads.layer import PRECISION_FIELDS, Layer
 
 Column = NDArray[np.float64]  # floats, because products of sizes can pass 64 bits
 
-_shape_of = operator.attrgetter(
-    *("kind", "out_channels", "in_channels", "groups", "batch"),
-    *("input", "filter", "output", "stride", "padding", "dilation"),
-    *PRECISION_FIELDS,
-)
+NO_LABELS: dict[str, Any] = {"name": "", "tenant": "", "position": 0}  # the fields that no cost depends on
+_shape_of = operator.attrgetter(*(f.name for f in dataclasses.fields(Layer) if f.name not in NO_LABELS))
 
 
 class Axis(NamedTuple):
@@ -88,7 +86,7 @@ def shapes_in(table: Column) -> Shapes:
 
 
 def distinct_layers(layers: Sequence[Layer]) -> tuple[list[Layer], NDArray[np.int64]]:
-    """The first layer of each shape and precision, and each layer's place among those."""
+    """The first of all layers that differ only in their labels, and each layer's place among those."""
     places: dict[object, int] = {}
     rows = np.array([places.setdefault(_shape_of(layer), len(places)) for layer in layers], np.int64)
     return [layers[first] for first in np.unique(rows, return_index=True)[1].tolist()], rows

@@ -154,6 +154,12 @@ def test_a_users_model_is_asked_once_for_each_shape_and_core():
     assert parts == pytest.approx([8e-12, 320e-12, 1600e-12], abs=0)
 
 
+def test_a_users_model_tells_weights_from_a_second_activation():
+    layers = [Layer.gemm(4, 4, 4), Layer.gemm(4, 4, 4, has_weights=False)]
+    instance = price(layers, [CORE], lambda layer, *_: Cost(1, 5 if layer.has_weights else 0))
+    assert instance.demand[:, 0].tolist() == [5, 0]
+
+
 @pytest.mark.parametrize(
     ("answer", "cause"),
     [
