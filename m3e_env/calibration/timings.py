@@ -111,7 +111,8 @@ def _row_timings(header: Header, numbers: NumberReader, row: TextRow) -> Iterato
     if not given:
         wanted = " or ".join(column for column in header.columns if column in _MEASURES)
         raise table.error(row.line, f"the row has no {wanted}")
-    header.refuse_split_number(row, max(header.columns[measure] for measure in given))
+    filled = [index for column, index in header.columns.items() if column != "model" and row.cell(index)]
+    header.refuse_split_number(row, max(filled))
     place = f"{table.path}, line {row.line}"
     with errors_at(place):
         model = one_model(located_model(Path(table.path).parent, name))

@@ -72,10 +72,11 @@ def test_two_columns_are_enough_and_a_model_lies_beside_the_table(tmp_path):
         ("model,fps\nncf,0\n", "line 2, column 2: fps must be from"),
         ("model,fps\nncf,1,5\n", "line 2, column 3"),
         ("model,fps,notes\nncf,1,5\n", "split in two"),
+        ("model,ttft_ms,prompt,notes\ngpt2,812,5,128,\n", "column 4: the note '128' .* split in two"),
         ("model,fps\nresnet5,3\n", "line 2: .*Did you mean 'resnet50'"),
         ("model,fps\n" + "ncf,3\n" * 101, "line 102: more than the limit"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_a_bad_table_is_refused_by_line(tmp_path, text, message):
     (tmp_path / "times.csv").write_text(text)
