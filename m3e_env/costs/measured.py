@@ -26,7 +26,7 @@ from m3e_env.files.table import (
     migrated_table,
     write_marked_table,
 )
-from m3e_env.files.text import read_text, shown
+from m3e_env.files.text import listed_lines, read_text, shown
 from m3e_env.platform import Platform
 from m3e_env.platform_file import resolve_platform
 from m3e_env.problem.instance import Instance
@@ -281,6 +281,7 @@ class _MeasuredJobs:
         header, stem = self.header, Path(self.table.path).stem
         other_cases = {core_type.casefold(): core_type for core_type in self.costs}
         repeats: Counter[tuple[str, str, str]] = Counter()
+        no_tenant = []
         for row in header.full_rows():
             name, tenant, given = (
                 label_from(header.cell(row, key)) for key in ("job", "tenant", "core_type")
@@ -288,7 +289,10 @@ class _MeasuredJobs:
             if not name or not given:
                 empty = "core_type" if name else "job"
                 raise self.table.error(row.line, f"{empty} is empty", header.columns[empty])
-            row_costs, tenant = reader.costs(row), tenant or stem
+            if not tenant:
+                tenant = stem
+                no_tenant.append(row.line)
+            row_costs = reader.costs(row)
             core_type = given if given in self.costs else other_cases.get(given.casefold(), given)
             job = (tenant, name, repeats[tenant, name, core_type])
             repeats[tenant, name, core_type] += 1
@@ -299,6 +303,9 @@ class _MeasuredJobs:
                 self._strangers.setdefault(given, {})[job] = row.line
             if cell := header.cell(row, "predecessors"):
                 self._listed.setdefault(job, {}).setdefault(cell, row.line)
+        if 0 < len(no_tenant) < repeats.total():  # as where a spreadsheet's cells were merged
+            self.table.note(f"rows with no tenant belong to {shown(stem)} ({listed_lines(no_tenant)})")
+        self.table.note_like_tenants(tenant for tenant, _, _ in repeats)
         return repeats.total()
 
     def _check_spellings(self) -> None:

@@ -137,6 +137,14 @@ class TextTable:
     def note(self, notice: str) -> None:
         self._notes.append(notice)
 
+    def note_like_tenants(self, tenants: Iterable[str]) -> None:
+        """A slip in a tenant's name gives those rows to a tenant of their own."""
+        spellings: dict[str, str] = {}
+        for tenant in dict.fromkeys(tenants):
+            if (first := spellings.setdefault(loosely_spelled(tenant), tenant)) != tenant:
+                both = f"{shown(first)} and {shown(tenant)}"
+                self.note(f"{both} are two tenants; if they are one, spell them alike")
+
     def skip(self, row: TextRow) -> None:
         self._skipped_lines.append(row.line)
 

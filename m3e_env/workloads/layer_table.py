@@ -18,7 +18,6 @@ from m3e_env.files.table import (
     TextTable,
     header_candidates,
     label_from,
-    loosely_spelled,
     write_marked_table,
 )
 from m3e_env.files.text import shown
@@ -114,12 +113,7 @@ def read_layer_table(header: Header) -> LayerTable:
             listed.append((len(layers) - 1, row.line, cell))
     if not layers:
         raise table.error(header.line, "no row is a layer; each of those has a kind, and no operator")
-    spellings: dict[str, str] = {}
-    for tenant in positions:
-        if (first := spellings.setdefault(loosely_spelled(tenant), tenant)) != tenant:
-            table.note(
-                f"{shown(first)} and {shown(tenant)} are two tenants; if they are one, spell them alike"
-            )
+    table.note_like_tenants(positions)
     edges = _edges(header, layers, listed) if "predecessors" in header.columns else None
     return LayerTable(layers, notices, edges, _operators(header, numbers, operator_rows, layers))
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from m3e_env import Core, Instance, Platform
+from m3e_env import Core, Instance, Platform, Scenario, Tenant
 from m3e_env.base.errors import InputError
 from m3e_env.costs.measured import read_costs, write_costs
 from m3e_env.files.table import table_text
@@ -61,7 +61,7 @@ def test_the_sample_gives_tables_in_cycles():
 def test_latency_units(read, column, value):
     instance = read(f"job,core type,{column},bytes moved\na,big,{value},0\na,little,{value},0\n")
     assert instance.latency.tolist() == [[1600] * 3]
-    assert (instance.energy, instance.tenants) == (None, ("costs",))
+    assert (instance.energy, instance.tenants, instance.notices) == (None, ("costs",), ())
 
 
 def test_a_file_reads_the_same_however_it_is_saved(read):
@@ -116,6 +116,18 @@ def test_repeated_names_pair_up_in_order(read):
     rows = "a,big,1,0\na,big,2,0\nb,big,3,0\nb,little,30,0\na,little,10,0\na,little,20,0\n"
     instance = read("job,core_type,latency_cycles,bytes\n" + rows)
     assert instance.latency[:, 1:].tolist() == [[1, 10], [2, 20], [3, 30]]
+
+
+@pytest.mark.parametrize(
+    ("slip", "notice"),
+    [("", "rows with no tenant belong to 'costs' (line 3)"), ("Camera", "'camera' and 'Camera' are two")],
+)
+def test_a_job_that_a_slip_takes_from_its_tenant_is_mentioned(tmp_path, slip, notice):
+    rows = f"job,tenant,core_type,latency_us,bytes\nstem,camera,npu,1,1\nhead,{slip},npu,2,2\n"
+    scenario = Scenario([Tenant("camera", costs=saved(tmp_path, rows, "costs.csv"))])
+    instance = scenario.instance(Platform([Core(name="npu")], 8))
+    assert instance.job_names == ("stem",)
+    assert notice in instance.notices[0]
 
 
 def test_rows_for_absent_core_types_are_mentioned(read):
