@@ -60,8 +60,7 @@ class Core:
     name: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.flexible, bool):
-            raise InputError(f"flexible must be true or false, not {self.flexible!r:.80}")
+        object.__setattr__(self, "flexible", true_or_false("flexible", self.flexible))
         if not isinstance(self.name, str | None):
             raise InputError(f"a core's name must be text, not {self.name!r:.80}")
         for field in ("buffer_kb", "vector_lanes", "port"):

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from decimal import Context, Decimal
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,10 +51,18 @@ _SPELLINGS = {
 _WHOLE_UNIT = re.compile(r"[a-z]+(\s*[-_/,.:]?\s*[sj]|[\s_]*[(\[][sj][)\]])", re.IGNORECASE)
 # Decimal arithmetic rounds only once, so a template reads back to the very same floats.
 _EXACT = Context(prec=40)
+_MISSPELLING = 0.7  # the likeness, from 0 to 1, of a name with a slip in it
 
 Costs = tuple[float, float, float, float]  # cycles, bytes a cycle, joules, MACs
-Job = tuple[str, str, int]  # tenant, name, and how many earlier jobs had both
-_MISSPELLING = 0.7  # the likeness, from 0 to 1, of a name with a slip in it
+
+
+class _Job(NamedTuple):
+    tenant: str
+    name: str
+    repeat: int  # how many earlier jobs had both
+
+    def __str__(self) -> str:
+        return f"{shown(self.name)} of {shown(self.tenant)}"
 
 
 def read_costs(
@@ -72,17 +81,17 @@ def read_costs(
         allow_missing: Take a job with no row for a type of core to be unable to run there.
     """
     chip = resolve_platform(platform, bandwidth)
-    return measured_instance(path, costs_header(path), chip, allow_missing)
+    return measured_instance(costs_header(path), chip, allow_missing)
 
 
-def measured_instance(path: PathLike, header: Header, chip: Platform, allow_missing: bool) -> Instance:
+def measured_instance(header: Header, chip: Platform, allow_missing: bool) -> Instance:
     """`read_costs`, for a file whose `header` has been read."""
-    types = _core_types(chip)
+    path, types = header.table.path, _core_types(chip)
     jobs = _MeasuredJobs(header, chip.clock_ghz, types)
     with errors_at(path):
         check_problem_size(len(jobs.lines), len(types))
     jobs.check(allow_missing=allow_missing)
-    edges, tenants = jobs.edges(), [tenant for tenant, _, _ in jobs.lines]
+    edges, tenants = jobs.edges(), [job.tenant for job in jobs.lines]
     gap = (np.nan,) * 4
     by_type = np.array([[found.get(job, gap) for job in jobs.lines] for found in jobs.costs.values()]).T
     tables = by_type[:, :, [list(jobs.costs).index(core_type) for core_type in types]]
@@ -108,7 +117,7 @@ def measured_instance(path: PathLike, header: Header, chip: Platform, allow_miss
             macs=macs[:, 0] if "macs" in header.columns else None,
             name=Path(path).stem,
             cost_model="measured",
-            job_names=[name for _, name, _ in jobs.lines],
+            job_names=[job.name for job in jobs.lines],
             tenants=tenants,
             core_names=chip.core_names,
             notices=header.table.notices,
@@ -221,10 +230,10 @@ class _MeasuredJobs:
 
     def __init__(self, header: Header, clock_ghz: float, types: list[str]) -> None:
         self.header, self.table = header, header.table
-        self.lines: dict[Job, int] = {}
-        self.costs: dict[str, dict[Job, Costs]] = {core_type: {} for core_type in types}
-        self._strangers: dict[str, dict[Job, int]] = {}  # the jobs and lines of types that the platform lacks
-        self._listed: dict[Job, dict[str, int]] = {}  # a job's cells under predecessors, with their lines
+        self.lines: dict[_Job, int] = {}
+        self.costs: dict[str, dict[_Job, Costs]] = {core_type: {} for core_type in types}
+        self._strangers: dict[str, dict[_Job, int]] = {}  # jobs and lines, of types that the platform lacks
+        self._listed: dict[_Job, dict[str, int]] = {}  # a job's cells under predecessors, with their lines
         reader = _CostReader(header, clock_ghz)
         rows = self._read_rows(reader)
         if reader.free_rows == rows > 0:
@@ -239,9 +248,7 @@ class _MeasuredJobs:
             self._check_spellings()
         for job, line in self.lines.items():
             found = [core_type for core_type, costs in self.costs.items() if job in costs]
-            subject = f"the job {shown(job[1])} of {shown(job[0])}"
-            if job[2]:
-                subject += f" (repeat {job[2]} of that name)"
+            subject = f"the job {job} (repeat {job.repeat} of that name)" if job.repeat else f"the job {job}"
             for core_type, costs in self.costs.items():
                 if job in costs:
                     if costs[job][3] != self.costs[found[0]][job][3]:
@@ -251,7 +258,7 @@ class _MeasuredJobs:
                     fix = "add one, or pass --allow-missing-costs (allow_missing=True) if it can't run there"
                 elif not found:
                     fix = "no core of the platform can run it"
-                elif (*job[:2], 0) in costs:
+                elif job._replace(repeat=0) in costs:
                     fix = "it is unclear which repeat the other rows are for, so give each its own name"
                 else:
                     continue
@@ -262,7 +269,7 @@ class _MeasuredJobs:
     def edges(self) -> list[tuple[int, int]]:
         if not self._listed:
             return []
-        names = PredecessorNames([job[1] for job in self.lines], [job[0] for job in self.lines])
+        names = PredecessorNames([job.name for job in self.lines], [job.tenant for job in self.lines])
         edges = []
         for index, job in enumerate(self.lines):
             before: set[int] = set()
@@ -270,7 +277,7 @@ class _MeasuredJobs:
                 try:
                     listed = set(names.read(index, cell))
                     if before and listed != before:
-                        raise InputError(f"an earlier row gives the job {shown(job[1])} other predecessors")
+                        raise InputError(f"an earlier row gives the job {shown(job.name)} other predecessors")
                 except InputError as error:
                     raise self.table.error(line, error, self.header.columns["predecessors"]) from error
                 before = listed
@@ -294,7 +301,7 @@ class _MeasuredJobs:
                 no_tenant.append(row.line)
             row_costs = reader.costs(row)
             core_type = given if given in self.costs else other_cases.get(given.casefold(), given)
-            job = (tenant, name, repeats[tenant, name, core_type])
+            job = _Job(tenant, name, repeats[tenant, name, core_type])
             repeats[tenant, name, core_type] += 1
             self.lines.setdefault(job, row.line)
             if core_type in self.costs:
@@ -310,25 +317,21 @@ class _MeasuredJobs:
 
     def _check_spellings(self) -> None:
         """Where gaps are allowed, a slip in one row's names would split its job in two."""
-        first_of: dict[tuple[str, str, int], Job] = {}
+        first_of: dict[tuple[str, str, int], _Job] = {}
         for job, line in self.lines.items():
-            first = first_of.setdefault((loosely_spelled(job[0]), loosely_spelled(job[1]), job[2]), job)
+            loose = loosely_spelled(job.tenant), loosely_spelled(job.name), job.repeat
+            first = first_of.setdefault(loose, job)
             if first != job and not any(first in costs and job in costs for costs in self.costs.values()):
-                raise self.table.error(
-                    line,
-                    f"the job {shown(job[1])} of {shown(job[0])} looks like {shown(first[1])} of "
-                    f"{shown(first[0])} on line {self.lines[first]}; spell them alike, or rename one",
-                )
+                cause = f"the job {job} looks like {first} on line {self.lines[first]}"
+                raise self.table.error(line, f"{cause}; spell them alike, or rename one")
 
     def _check_strangers(self, allow_missing: bool) -> None:
         """One file may serve several platforms, so a stranger is a fault only if it leaves a gap."""
         for given, jobs in self._strangers.items():
             for core_type, costs in self.costs.items():
                 if allow_missing:  # gaps are expected, so only a near name that fills them is in doubt
-                    likeness = difflib.SequenceMatcher(
-                        None, given[:80].casefold(), core_type.casefold()
-                    ).ratio()
-                    is_fault = likeness >= _MISSPELLING and costs.keys().isdisjoint(jobs)
+                    matcher = difflib.SequenceMatcher(None, given[:80].casefold(), core_type.casefold())
+                    is_fault = matcher.ratio() >= _MISSPELLING and costs.keys().isdisjoint(jobs)
                 else:
                     is_fault = len(costs) < len(self.lines)
                 if is_fault:

@@ -426,7 +426,7 @@ def looks_like_number(cell: str) -> bool:
 
 
 def label_from(cell: str) -> str:
-    """A label as it was before `table_text` guarded it, with its accents in one form."""
+    """A label as it was before `write_table` guarded it, with its accents in one form."""
     cell = unicodedata.normalize("NFC", cell)
     return cell[1:] if cell.startswith("'") and _guarded(cell[1:]) != cell[1:] else cell
 
@@ -436,26 +436,19 @@ def loosely_spelled(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
 
 
-def table_text(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """CSV in which no text can be a spreadsheet formula. Pass numbers as numbers; None is empty."""
-    return b"".join(_table_chunks(header, rows)).decode()
-
-
 def write_table(path: PathLike, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """CSV in which no text can be a spreadsheet formula. Pass numbers as numbers; None is empty."""
     with atomic_writer(path) as stream:
         stream.writelines(_table_chunks(header, rows))
-
-
-def version_marker(stored: Format) -> str:
-    return f"# {stored.kind} version {stored.version}\n"
 
 
 def write_marked_table(
     path: PathLike, stored: Format, header: Sequence[str], rows: Iterable[Sequence[object]]
 ) -> None:
     """Write a table under its version line, unless it would be too large to read back."""
-    text = version_marker(stored) + table_text(header, itertools.islice(rows, MAX_LINES))
-    content, lines = text.encode(), text.split("\n")
+    marker = f"# {stored.kind} version {stored.version}\n".encode()
+    content = b"".join([marker, *_table_chunks(header, itertools.islice(rows, MAX_LINES))])
+    lines = content.decode().split("\n")
     if len(content) > MAX_FILE_BYTES or len(lines) > MAX_LINES + 1 or max(map(len, lines)) > MAX_LINE_LENGTH:
         raise InputError(
             f"{path}: the table would pass the limits of a CSV file ({MAX_FILE_BYTES // 2**20} MiB, "

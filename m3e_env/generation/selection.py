@@ -23,7 +23,7 @@ from m3e_env.workloads import Workload
 def measured_jobs(tenant: Tenant, path: PathLike, chip: Platform, leaders: Collection[str]) -> Instance:
     """The tenant's rows of a costs file. Like layers, they default to a chain."""
     header = costs_header(path)
-    measured = measured_instance(path, header, chip, tenant.allow_missing)
+    measured = measured_instance(header, chip, tenant.allow_missing)
     rows = list(range(measured.num_jobs))
     is_labelled = any(header.cell(row, "tenant") for row in header.full_rows())
     is_own_file = len(set(measured.tenants)) == 1 and tenant.name == Path(path).stem

@@ -13,7 +13,7 @@ from m3e_bench.runner import store
 from m3e_bench.suites.own import read_settings
 from m3e_env import InputError
 from m3e_env.files.documents import Format
-from m3e_env.files.table import migrated_table, version_marker
+from m3e_env.files.table import migrated_table
 from m3e_env.files.text import read_text
 from m3e_env.files.toml import read_toml
 from m3e_env.platform_file import read_platform
@@ -48,7 +48,7 @@ def test_other_versions_are_refused_at_their_line(tmp_path, version, cause):
 
 def test_a_table_migrates_once():
     stored = Format("m3e-timed", (lambda old: {"text": old["text"].replace("time", "time_ms")},))
-    for text in ("a,b,time\n", "# m3e-timed v1.0\na,b,time\n", version_marker(stored) + "a,b,time_ms\n"):
+    for text in ("a,b,time\n", "# m3e-timed v1.0\na,b,time\n", "# m3e-timed version 2\na,b,time_ms\n"):
         assert migrated_table("file", text, stored).head[-1].cells == ["a", "b", "time_ms"]
 
 

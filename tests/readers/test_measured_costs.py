@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from m3e_env import Core, Instance, Platform, Scenario, Tenant
 from m3e_env.base.errors import InputError
 from m3e_env.costs.measured import read_costs, write_costs
-from m3e_env.files.table import table_text
+from m3e_env.files.table import write_table
 from tests.readers.samples import COSTS, SAMPLES, TABLE_SAVINGS, saved
 
 CHIP = Platform([Core(name="big"), Core(name="big"), Core(name="little")], 25.6, clock_ghz=0.8)
@@ -208,9 +208,10 @@ def test_a_template_needs_one_cost_for_each_type(tmp_path):
         write_costs(tmp_path / "costs.csv", Instance.from_tables([[1]], [[0]], 1), CHIP)
 
 
-def test_text_is_never_a_formula_and_numbers_stay_numbers():
+def test_text_is_never_a_formula_and_numbers_stay_numbers(tmp_path):
     texts = ["=1+1", " =1", "\t1", "\r=1", "+1", "-1", "@a"]
-    text = table_text(["=name", "value"], [[name, -1.5] for name in texts] + [["plain", None]])
+    write_table(tmp_path / "t.csv", ["=name", "value"], [[name, -1.5] for name in texts] + [["plain", None]])
+    text = (tmp_path / "t.csv").read_bytes().decode()
     assert list(csv.reader(io.StringIO(text, newline=""))) == [
         ["'=name", "value"],
         *([f"'{name}", "-1.5"] for name in texts),
