@@ -12,7 +12,8 @@ from m3e_env.base.random_stream import Stream, below, new_stream, uniform
 from m3e_env.search.solver import GeneralSolver
 from magma.genetic.evolution import checked_rate, evolve, population_size_for
 from magma.genetic.operators import draw_couple, mutate
-from magma.genomes import CoreChoices, Genomes, any_of, core_choices, random_genomes, rows_between_checks
+from magma.genomes import CoreChoices, Genomes, any_of, core_choices, random_genomes
+from magma.pacing import rows_between_checks
 
 _RATE = 0.1
 
@@ -44,23 +45,20 @@ class StandardGA(GeneralSolver):
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
         stream, choices = new_stream(int(rng.integers(MAX_SEED))), core_choices(instance)
-
-        def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
-            _breed(elders, parents, children, count, choices, self._crossover, self._mutation, stream)
-
-        evolve(counter, random_genomes(instance, population_size_for(instance), rng), next_generation)
+        breed = functools.partial(_breed, choices, self._crossover, self._mutation, stream)
+        evolve(counter, random_genomes(instance, population_size_for(instance), rng), breed)
 
 
 @kernel
 def _breed(
-    elders: Genomes,
-    parents: Ints,
-    children: Genomes,
-    count: int,
     choices: CoreChoices,
     crossover: float,
     mutation: float,
     stream: Stream,
+    elders: Genomes,
+    parents: Ints,
+    children: Genomes,
+    count: int,
 ) -> None:
     """The genome is one string, the core genes and then the priorities. Past a cut it is the mother's."""
     jobs = elders.cores.shape[1]
@@ -76,4 +74,4 @@ def _breed(
 @functools.cache
 def _compile() -> None:
     nobody = Genomes(np.empty((0, 1), np.int64), np.empty((0, 1)))
-    _breed(nobody, np.empty(0, np.int64), nobody, 0, any_of(1), _RATE, _RATE, new_stream(0))
+    _breed(any_of(1), _RATE, _RATE, new_stream(0), nobody, np.empty(0, np.int64), nobody, 0)

@@ -10,8 +10,7 @@ from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.compiled import kernel
 from m3e_env.base.random_stream import Stream, below
 from m3e_env.search.counter import BudgetExhausted
-
-_GENES_BETWEEN_CHECKS = 50_000  # about a millisecond
+from magma.pacing import rows_between_checks
 
 
 class CoreChoices(NamedTuple):
@@ -55,11 +54,6 @@ def random_genomes(instance: Instance, count: int, rng: np.random.Generator) -> 
     """Drawn row by row, so that a larger budget only extends a smaller one's draws."""
     genes = rng.random((count, 2, instance.num_jobs))
     return Genomes(core_choices(instance).at(genes[:, 0]), genes[:, 1].copy())
-
-
-def rows_between_checks(instance: Instance) -> int:
-    """How many genomes to score before looking at the clock again."""
-    return max(1, min(_GENES_BETWEEN_CHECKS // instance.num_jobs, 1000))
 
 
 def score_rows(counter: SampleCounter, genomes: Genomes, values: Floats) -> None:

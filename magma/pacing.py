@@ -1,17 +1,18 @@
-"""How much a compiled search does between two looks at the clock, and how it reports that."""
+"""How much a search does between two looks at the clock, and how it reports that."""
 
 import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from m3e_env import SampleCounter
+from m3e_env import Instance, SampleCounter
 from m3e_env.base.arrays import Floats
 
 CLOSED_FORM_JOBS_A_SECOND, EVENT_JOBS_A_SECOND = 5e7, 1e7  # roughly
 _LONGEST_CHUNK = 0.04  # seconds, so that Ctrl-C and the progress bar respond
 _CHUNKS = 100  # in a budget, at least: the steps in which a search cools
 _MOST_SAMPLES = 2_000
+_GENES_BETWEEN_CHECKS = 50_000  # about a millisecond
 
 
 def chunk_size(counter: SampleCounter, jobs_a_second: float) -> int:
@@ -19,6 +20,11 @@ def chunk_size(counter: SampleCounter, jobs_a_second: float) -> int:
     seconds = min(_LONGEST_CHUNK, (counter.max_seconds or math.inf) / _CHUNKS)
     by_time = round(seconds * jobs_a_second) // counter.instance.num_jobs
     return int(min(by_time, (counter.max_samples or 2**62) // _CHUNKS, _MOST_SAMPLES)) + 1
+
+
+def rows_between_checks(instance: Instance) -> int:
+    """How many genomes to score before looking at the clock again."""
+    return max(1, min(_GENES_BETWEEN_CHECKS // instance.num_jobs, 1000))
 
 
 def improvements_in(values: Floats, record: float) -> list[tuple[int, float]]:

@@ -1,5 +1,6 @@
 """`rolling-magma`: MAGMA plans the known jobs again whenever a request is seen, from the forecast."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -138,12 +139,10 @@ class _Planner:
     def _plan(self, known: KnownJobs) -> Genomes:
         choices, stream = core_choices(known.instance), new_stream(int(self._rng.integers(MAX_SEED)))
         rates = Rates(mutation=min(Rates().mutation, _MUTATED_GENES / (2 * len(known.jobs))))
-
-        def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
-            breed(elders, parents, children, count, choices, rates, stream)
-
         counter = SampleCounter(known.instance, samples=self._samples, objective=self._objective)
-        return evolve(counter, self._first_generation(known), next_generation)
+        return evolve(
+            counter, self._first_generation(known), functools.partial(breed, choices, rates, stream)
+        )
 
     def _first_generation(self, known: KnownJobs) -> Genomes:
         """What two rules would do, the last plan with the new jobs first and last, and random genomes."""

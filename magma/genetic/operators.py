@@ -20,13 +20,13 @@ class Rates(NamedTuple):
 
 @kernel
 def breed(
+    choices: CoreChoices,
+    rates: Rates,
+    stream: Stream,
     elders: Genomes,
     parents: Ints,
     children: Genomes,
     count: int,
-    choices: CoreChoices,
-    rates: Rates,
-    stream: Stream,
 ) -> None:
     """Fill the first `count` rows of `children`, each from two different `parents` (rows of `elders`)."""
     for child in range(count):

@@ -6,7 +6,6 @@ import os
 import numpy as np
 
 from m3e_env import InputError, Instance, SampleCounter
-from m3e_env.base.arrays import Ints
 from m3e_env.base.checks import MAX_SEED, whole_number
 from m3e_env.base.random_stream import new_stream
 from m3e_env.files.storage import PathLike
@@ -63,23 +62,21 @@ class Magma(GeneralSolver):
             _compile_warm_start()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
-        stream, choices = new_stream(int(rng.integers(MAX_SEED))), core_choices(instance)
-
-        def next_generation(elders: Genomes, parents: Ints, children: Genomes, count: int) -> None:
-            breed(elders, parents, children, count, choices, self._rates, stream)
-
-        size = population_size_for(instance, self._size)
+        stream, size = new_stream(int(rng.integers(MAX_SEED))), population_size_for(instance, self._size)
         if self._saved is None:
-            parents = evolve(counter, random_genomes(instance, size, rng), next_generation)
+            first = random_genomes(instance, size, rng)
         else:
-            parents = evolve(counter, inherit(self._saved, instance, size, rng), next_generation)
+            first = inherit(self._saved, instance, size, rng)
+        parents = evolve(
+            counter, first, functools.partial(breed, core_choices(instance), self._rates, stream)
+        )
         self.population = Population(instance, *parents)
 
 
 @functools.cache
 def _compile() -> None:
     nobody = Genomes(np.empty((0, 1), np.int64), np.empty((0, 1)))
-    breed(nobody, np.empty(0, np.int64), nobody, 0, any_of(1), _DEFAULT, new_stream(0))
+    breed(any_of(1), _DEFAULT, new_stream(0), nobody, np.empty(0, np.int64), nobody, 0)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ from m3e_env.base.arrays import Floats, Ints
 from m3e_env.base.checks import whole_number
 from m3e_env.base.compiled import kernel
 from m3e_env.base.errors import errors_at
+from m3e_env.bound.groups import kinds_of
 from m3e_env.files.documents import Format
 from m3e_env.files.storage import PathLike
 from m3e_env.simulation.genomes import as_genomes
@@ -109,13 +110,11 @@ def _cost_profiles(instance: Instance) -> Floats:
 def _next_twins(instance: Instance) -> Ints:
     """Each core's successor in a ring of the cores that take the same jobs, at the same costs."""
     every_table = instance.latency, instance.demand, instance.energy, instance.allowed
-    tables = [table for table in every_table if table is not None]
-    twins: dict[bytes, list[int]] = {}
-    for core in range(instance.num_cores):
-        twins.setdefault(b"".join(table[:, core].tobytes() for table in tables), []).append(core)
+    core_kind, _ = kinds_of(np.vstack([table for table in every_table if table is not None]).T)
     following = np.empty(instance.num_cores, np.int64)
-    for ring in twins.values():
-        following[ring] = ring[1:] + ring[:1]
+    for kind in np.unique(core_kind):
+        ring = np.flatnonzero(core_kind == kind)
+        following[ring] = np.roll(ring, -1)
     return following
 
 

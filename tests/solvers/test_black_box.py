@@ -37,7 +37,7 @@ def test_a_black_box_needs_only_the_instances_shape(name):
 
 
 def test_the_black_boxes_say_so():
-    without_rl = [name for name in solver_names() if name not in ("policy", "ppo", "a2c", "anneal")]
+    without_rl = [name for name in solver_names() if name not in ("policy", "ppo", "a2c")]
     assert {name for name in without_rl if not make_solver(name).reads_tables} == set(BLACK_BOXES)
 
 

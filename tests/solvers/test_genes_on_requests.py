@@ -24,7 +24,7 @@ def test_draws_and_operators_reach_every_allowed_core_and_no_other():
     elders, children = random_genomes(instance, 300, rng), random_genomes(instance, 300, rng)
     assert (cores_used(instance, elders.cores) == instance.allowed).all()
     breed(
-        elders, np.arange(2), children, 300, core_choices(instance), Rates(1.0, 1.0, 1.0, 0.5), new_stream(0)
+        core_choices(instance), Rates(1.0, 1.0, 1.0, 0.5), new_stream(0), elders, np.arange(2), children, 300
     )
     assert (cores_used(instance, children.cores) == instance.allowed).all()
 

@@ -24,7 +24,7 @@ COUPLE = Genomes(
 
 def children_of(rates, count=4000, elders=COUPLE):
     children = Genomes(np.empty((count, JOBS), np.int64), np.empty((count, JOBS)))
-    breed(elders, np.arange(2), children, count, any_of(CORES), rates, new_stream(1))
+    breed(any_of(CORES), rates, new_stream(1), elders, np.arange(2), children, count)
     return children
 
 
