@@ -1,5 +1,6 @@
 """Simulated annealing: over queues on a group, and over genomes on the rest. Every move is one sample."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -54,6 +55,7 @@ class Anneal(GeneralSolver):
             anneal_queues(counter, rng, _TEMPERATURES)
 
 
+@functools.cache
 def _search_one_job(objective: str) -> None:
     tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0)
     Anneal().search(tiny, SampleCounter(tiny, samples=3, objective=objective), np.random.default_rng(0))

@@ -57,7 +57,7 @@ class Timetable(NamedTuple):
     last_job: Ints  # of each request
 
 
-def new_timing(jobs: int, requests: int) -> Timetable:
+def _new_timetable(jobs: int, requests: int) -> Timetable:
     place, started = np.empty((2, jobs), np.int64)
     return Timetable(
         np.empty(jobs), place, started, np.empty(jobs), np.empty(jobs), np.empty(requests, np.int64)
@@ -322,7 +322,7 @@ def edit_queues(state: SearchState, stream: Stream) -> None:
     assert mapping is not None
     jobs, holds = len(tables.alone), mapping.holds()
     prices = state.prices.of_pairs(tables.alone, tables.transfer) + tables.energy_price
-    timing = new_timing(jobs, len(problem.graph.arrival))
+    timing = _new_timetable(jobs, len(problem.graph.arrival))
     solution = Solution(problem.graph, tables.alone, prices, best_queues(counter), timing)
     earliest, path = np.maximum(holds, problem.graph.release), np.empty(jobs, np.int64)
     hottest, samples_before = _HOT * float(problem.graph.shortest.mean()), counter.samples
@@ -360,7 +360,7 @@ def _walk_queues(
             _take_times(graph, queues, timing, scratch)
         if accepted or (is_of_requests(problem.objective) and sample % _MOVES_A_TARGET == 0):
             length = _critical_path(problem, queues, timing, path, stream)
-        move, freed = (0, 0, 0, 0, 0, 0), path[length - 1]
+        move, freed = _NO_MOVE, path[length - 1]
         if holds[freed] == 0.0 or uniform(stream) >= _RELEASE:
             move, freed = _promising_move(solution, path[:length], temperature, stream)
         hold, holds[freed], earliest[freed] = holds[freed], 0.0, graph.release[freed]

@@ -20,7 +20,7 @@ _SHARPNESS = 40  # of a job's choice of its cheapest core
 _STEPS, _STEP_SECONDS = 40, 5e-4
 
 
-class GroupPrices(NamedTuple):
+class ResourcePrices(NamedTuple):
     """They sum to 1."""
 
     of_cores: Floats
@@ -31,7 +31,7 @@ class GroupPrices(NamedTuple):
         return alone * self.of_cores + transfer * self.of_bandwidth
 
 
-def resource_prices(alone: Floats, transfer: Floats, seconds: float = math.inf) -> GroupPrices:
+def resource_prices(alone: Floats, transfer: Floats, seconds: float = math.inf) -> ResourcePrices:
     """From each pair's time alone, infinite where forbidden, and its bytes' time at the full bandwidth."""
     from scipy import optimize
 
@@ -62,7 +62,7 @@ def resource_prices(alone: Floats, transfer: Floats, seconds: float = math.inf) 
         limits, options = [(-4.0, 4.0)] * len(logits), {"maxfun": steps}
         logits = optimize.minimize(negated_dual, logits, jac=True, bounds=limits, options=options).x
     prices = _softmax(logits)
-    return GroupPrices((prices[:-1] / counts)[core_kind], float(prices[-1]), core_kind)
+    return ResourcePrices((prices[:-1] / counts)[core_kind], float(prices[-1]), core_kind)
 
 
 def _softmax(logits: Floats) -> Floats:

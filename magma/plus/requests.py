@@ -1,10 +1,8 @@
 """The stages of `magma-plus` on requests."""
 
-import functools
-
 import numpy as np
 
-from m3e_env import Instance, SampleCounter
+from m3e_env import SampleCounter
 from m3e_env.base.random_stream import new_stream
 from m3e_env.bound.graphs import path_bound
 from m3e_env.bound.rounding import proof_threshold
@@ -18,16 +16,13 @@ from magma.plus.tuning import fit_rule, mutate_genes
 _FITTING_END = 0.3  # a share of the budget, like the next
 _MUTATION_END, _MUTATION_END_ON_PLATEAUS = 0.65, 0.85  # one edit of the queues seldom saves a request
 _MUTATION_BESIDE_FITTING = 0.5  # for the makespan and energy, where queue edits make more of a long budget
-_MOST_FITTING = 3_000  # samples: by then the strategy has settled
 
 
 def search_requests(counter: SampleCounter, rng: np.random.Generator) -> None:
-    instance = counter.instance
+    instance, goal = counter.instance, objective_named(counter.objective)
     counter.score(heft_mapping(instance))
-    bound = (
-        path_bound(instance) if counter.objective == "makespan" else objective_named(counter.objective).least
-    )
-    target = proof_threshold(instance, counter.objective, bound)
+    bound = path_bound(instance) if goal.name == "makespan" else goal.least
+    target = proof_threshold(instance, goal.name, bound)
     if counter.best_rank > target and has_time(counter, counter.seconds):
         _improve(counter, rng, target)
     counter.proven_optimal = counter.best_value <= target
@@ -36,20 +31,13 @@ def search_requests(counter: SampleCounter, rng: np.random.Generator) -> None:
 def _improve(counter: SampleCounter, rng: np.random.Generator, target: float) -> None:
     state, stream = SearchState(counter, target), new_stream(int(rng.integers(2**63)))
     goal, began = objective_named(counter.objective), counter.fraction_spent
-    rule = fit_rule(state, rng, began + (1.0 - began) * _FITTING_END, _MOST_FITTING)
+    rule = fit_rule(state, rng, began + (1.0 - began) * _FITTING_END)
     if goal.of_requests:
-        until = began + (1.0 - began) * (
-            _MUTATION_END_ON_PLATEAUS if goal.name == "misses" else _MUTATION_END
-        )
+        share = _MUTATION_END_ON_PLATEAUS if goal.name == "misses" else _MUTATION_END
+        until = began + (1.0 - began) * share
     else:
         until = min((1.0 + _MUTATION_BESIDE_FITTING) * counter.fraction_spent, 1.0)
     if state.has_time():
         mutate_genes(state, rule, stream, until)
     if state.has_time():
         edit_queues(state, stream)
-
-
-@functools.cache
-def load_kernels() -> None:
-    tiny = Instance.from_tables([[2.0, 3.0], [3.0, 5.0], [5.0, 7.0]], [[0.7, 0.9]] * 3, 1.0, sharing="fair")
-    search_requests(SampleCounter(tiny, samples=20), np.random.default_rng(0))

@@ -9,7 +9,7 @@ from m3e_env.search.solver import GeneralSolver
 from m3e_env.simulation.scorers import EventScorer, Scorer
 from magma.annealing import Anneal
 from magma.plus.groups import search_group
-from magma.plus.requests import load_kernels, search_requests
+from magma.plus.requests import search_requests
 
 
 class MagmaPlus(GeneralSolver):
@@ -21,18 +21,18 @@ class MagmaPlus(GeneralSolver):
     name = "magma-plus"
 
     def warm_up(self) -> None:
-        _load_for_groups()
+        _search_three_jobs("proportional")
+        Anneal().warm_up()  # that search meets its bound before it anneals
 
     def _warm_up_for(self, scorer: Scorer) -> None:
-        load_kernels() if isinstance(scorer, EventScorer) else self.warm_up()
+        _search_three_jobs("fair") if isinstance(scorer, EventScorer) else self.warm_up()
 
     def search(self, instance: Instance, counter: SampleCounter, rng: np.random.Generator) -> None:
         (search_requests if isinstance(counter.scorer, EventScorer) else search_group)(counter, rng)
 
 
 @functools.cache
-def _load_for_groups() -> None:
-    """This search loads the heuristics and SciPy, but meets its bound before it anneals."""
-    tiny = Instance.from_tables([[2.0, 3.0], [3.0, 5.0], [5.0, 7.0]], [[0.7, 0.9]] * 3, 1.0)
-    search_group(SampleCounter(tiny, samples=30), np.random.default_rng(0))
-    Anneal().warm_up()
+def _search_three_jobs(sharing: str) -> None:
+    """Load SciPy and the kernels. Under `proportional` the jobs are a group, and under `fair` a request."""
+    tiny = Instance.from_tables([[2.0, 3.0], [3.0, 5.0], [5.0, 7.0]], [[0.7, 0.9]] * 3, 1.0, sharing=sharing)
+    MagmaPlus().search(tiny, SampleCounter(tiny, samples=30), np.random.default_rng(0))

@@ -18,7 +18,7 @@ from m3e_env.simulation.mapping import mapping_in_order
 from m3e_env.simulation.scorers import EventScorer
 from magma.pacing import chunk_size, has_time, improvements_in, progress_of
 from magma.plus.dispatcher import JobTables, new_run
-from magma.plus.prices import GroupPrices, price_energy, resource_prices
+from magma.plus.prices import ResourcePrices, price_energy, resource_prices
 
 _JOBS_A_SECOND = 1.5e6  # of the dispatcher
 _PRICING_SHARE = 0.1  # of a budget in seconds
@@ -75,7 +75,7 @@ class SearchState:
         log.samples[0] = 0
 
 
-def _tables_and_prices(counter: SampleCounter) -> tuple[JobTables, GroupPrices]:
+def _tables_and_prices(counter: SampleCounter) -> tuple[JobTables, ResourcePrices]:
     instance, goal = counter.instance, objective_named(counter.objective)
     graph = instance.graph
     alone, transfer = instance.times_alone(), instance.latency * (instance.demand / instance.bytes_per_cycle)

@@ -20,6 +20,7 @@ from magma.plus.state import SampleLog, SearchState, guiding_cost, log_sample, r
 
 _OFFSPRING, _PARENTS = 32, 8
 _FIRST_SPREAD, _SPREAD_MEMORY, _MEAN_MEMORY = 0.8, 0.85, 0.2
+_MOST_FITTING = 3_000  # samples: by then the strategy has settled
 _FARTHEST = 6.0  # from the defaults, in each number
 _MOST_REQUESTS = 24  # that get numbers of their own; with more, one sample says too little about each
 _LEAST_URGENCY = -60.0
@@ -103,8 +104,8 @@ def _width(graph: Graph) -> Floats:
     return widths
 
 
-def fit_rule(state: SearchState, rng: np.random.Generator, until: float, most_samples: int) -> DispatchRule:
-    """The best rule found before that share of the budget, or that many samples, are spent."""
+def fit_rule(state: SearchState, rng: np.random.Generator, until: float) -> DispatchRule:
+    """The best rule found before that share of the budget is spent, or the strategy has settled."""
     space = RuleSpace(state)
     mean, spread = np.zeros(space.size), np.full(space.size, _FIRST_SPREAD)
     points, costs = np.zeros((_OFFSPRING, space.size)), np.empty(_OFFSPRING)
@@ -124,7 +125,7 @@ def fit_rule(state: SearchState, rng: np.random.Generator, until: float, most_sa
                 spread = np.sqrt(_SPREAD_MEMORY * spread**2 + (1.0 - _SPREAD_MEMORY) * parents.var(0, ddof=1))
                 mean = _MEAN_MEMORY * mean + (1.0 - _MEAN_MEMORY) * parents.mean(axis=0)
         state.charge()
-        if sample >= most_samples:
+        if sample >= _MOST_FITTING:
             break
     return space.rule(best)
 

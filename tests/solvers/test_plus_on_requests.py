@@ -133,8 +133,8 @@ def test_it_loads_what_each_kind_of_search_needs_before_the_clock_starts():
     script = """
 import sys
 from magma import annealing
-from magma.plus import local_search, requests, solver, tuning
-requests.load_kernels()
+from magma.plus import local_search, solver, tuning
+solver._search_three_jobs("fair")
 assert tuning._dispatch_samples.signatures and local_search._walk_queues.signatures
 assert not annealing._walk_queues.signatures
 solver.MagmaPlus().warm_up()
