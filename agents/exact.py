@@ -4,6 +4,7 @@ A group is solved by branch and bound, which builds schedules in time order: the
 takes a job, or closes. Any other instance has every set of queues scored once.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from m3e_env.bound.graphs import bandwidth_can_bind
 from m3e_env.bound.groups import Program, merged_program
 from m3e_env.bound.rounding import proof_threshold
 from m3e_env.problem.graph import may_lose_jobs
-from m3e_env.problem.objectives import objective_named, objective_value
+from m3e_env.problem.objectives import MAKESPAN, objective_named, objective_value
 from m3e_env.problem.sharing import stall_rate
 from m3e_env.search.list_scheduling import heuristic_genomes
 from m3e_env.search.solver import GeneralSolver
@@ -62,9 +63,12 @@ class Exact(GeneralSolver):
             _search_group(counter, scorer)
 
 
+@functools.cache
 def _search_one_job(sharing: str) -> None:
     tiny = Instance.from_tables([[1.0]], [[1.0]], 1.0, sharing=sharing)
     Exact().search(tiny, SampleCounter(tiny), np.random.default_rng(0))
+    if sharing == "fair":
+        lower_bound(tiny)  # a search on requests may end by asking for it, which imports SciPy
 
 
 class SearchTree(NamedTuple):
@@ -194,9 +198,7 @@ def _branch(
 def _least_value(problem: GroupProblem, tree: SearchTree, unused: float, scratch: Scratch) -> float:
     """A bound on every mapping that starts with the placed jobs."""
     latency, demand, energies, bandwidth, static_power, cycle_seconds, objective = problem
-    for_makespan = GroupProblem(
-        latency, demand, energies, bandwidth, static_power, cycle_seconds, objective * 0
-    )
+    for_makespan = GroupProblem(latency, demand, energies, bandwidth, static_power, cycle_seconds, MAKESPAN)
     makespan = score(for_makespan, tree.cores, tree.order[: tree.placed[0]], scratch)
     finish = open_cores = work = 0.0
     for core, free_at in enumerate(tree.free_at):

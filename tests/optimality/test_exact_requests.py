@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import subprocess
 import sys
 
 import pytest
@@ -40,6 +41,18 @@ def test_exact_claims_no_optimum_that_a_hold_beats():
     assert simulate(instance, Mapping([[0], [1]], [0, 10])).value("antt") == 1.5 < result.value
     assert not result.proven_optimal
     assert make_solver("cp-sat").solve(instance, objective="antt").value == 1.5
+
+
+def test_exact_imports_nothing_while_its_clock_runs():
+    script = """
+import sys
+from agents import make_solver
+from m3e_env import Instance
+instance, loaded = Instance.from_tables([[1, 2]] * 3, [[1, 1]] * 3, 1, sharing="fair"), []
+make_solver("exact").solve(instance, progress=lambda counter: loaded.append(set(sys.modules)))
+assert "scipy.optimize" in loaded[0]
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_exact_refuses_more_jobs():
