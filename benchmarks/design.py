@@ -158,10 +158,12 @@ def mix_against_single(path):
 
 
 if __name__ == "__main__":
-    command, *folders = sys.argv[1:]
-    if command == "mix":
-        for file in sorted(Path(folders[0]).glob("*.m"), key=lambda path: path.stat().st_size):
-            mix_against_single(file)
-    else:
-        for each in development() if command == "development" else reported():
-            against_all(*each)
+    match sys.argv[1:]:
+        case ["mix", folder]:
+            for file in sorted(Path(folder).glob("*.m"), key=lambda path: path.stat().st_size):
+                mix_against_single(file)
+        case ["search" | "development" as command]:
+            for each in reported() if command == "search" else development():
+                against_all(*each)
+        case _:
+            sys.exit(__doc__)

@@ -1,7 +1,7 @@
 """A real trace of 8,819 ResNet-50 requests through `m3e evaluate`: python benchmarks/long_trace.py
 
-It needs ../shared/data, and exits with 1 if the command, with its report and all its files, passes a minute
-or 2 GB. The memory is the peak of the command plus that of its worker, though the two do not coincide.
+It needs Linux and ../shared/data. It exits with 1 if the command, with its report and all its files, passes a
+minute or 2 GB. The memory is the peak of the command plus that of its worker, though the two do not coincide.
 """
 
 import contextlib
@@ -32,8 +32,8 @@ def main() -> int:
     start = time.perf_counter()
     evaluate(f"resnet50:trace={TRACE}:deadline=3x")
     seconds = time.perf_counter() - start
-    peaks = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
-    command, worker = (peak * (1 if sys.platform == "darwin" else 1024) for peak in peaks)
+    command = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    worker = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
     print(f"\n{seconds:.1f} s; peak {command / 1e9:.2f} GB, and {worker / 1e9:.2f} GB in the worker")
     return int(seconds > MOST_SECONDS or command + worker > MOST_BYTES)
 

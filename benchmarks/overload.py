@@ -1,10 +1,6 @@
 """The named rules under overload, at two lengths of stream: python benchmarks/overload.py"""
 
-import sys
 import time
-from pathlib import Path
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from agents import make_solver
 from agents.online.priorities import RULES

@@ -1,7 +1,7 @@
 """What the pictures of a large schedule cost: python benchmarks/pictures.py
 
 It prints each one's CPU time at a tenth of the size and at the whole, 8,819 ResNet-50 requests, and the
-peak memory of the process. It exits with 1 if ten times the jobs take over twenty times as long.
+process's peak memory on Linux. It exits with 1 if ten times the jobs take over twenty times as long.
 """
 
 import resource

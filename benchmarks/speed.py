@@ -1,4 +1,4 @@
-"""Scoring and searching on one core, as ratios within one run: python benchmarks/speed.py"""
+"""Scoring and searching on one core of Linux, as ratios within one run: python benchmarks/speed.py"""
 
 import contextlib
 import math
@@ -25,10 +25,6 @@ REPEATS = 7
 
 @contextlib.contextmanager
 def on_one_core():
-    """Linux alone lets a process choose."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield
-        return
     cpus = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cpus)})
     yield

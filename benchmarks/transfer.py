@@ -7,9 +7,9 @@ from pathlib import Path
 
 from agents import make_solver
 from m3e_env import Core, InputError, Instance, Platform
+from m3e_env.workloads import TASKS
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
-TASKS = ("vision", "language", "recommendation", "mix")
 # No preset has six cores, an eyeriss core, or any of these shapes.
 UNSEEN = [Core("nvdla", 96, 32)] * 2 + [Core("nvdla", 16, 128)] * 2 + [Core("eyeriss", 48, 48)] * 2
 

@@ -14,11 +14,11 @@ from m3e_env import Result
 from m3e_env.base.arrays import Floats
 from m3e_env.base.checks import FIRST_TRAINING_SEED
 from m3e_env.generation.groups import GroupGenerator
+from m3e_env.workloads import TASKS
 from magma import Magma, Population
 from magma.genomes import random_genomes
 
 SAMPLES = 10_000
-TASKS = ("vision", "language", "recommendation", "mix")
 PLATFORMS = (("S2", 1), ("S2", 16), ("S4", 1), ("S4", 256))
 
 
