@@ -17,7 +17,7 @@ from m3e_bench.plain_text import printable
 from m3e_bench.records import Case
 from m3e_bench.report import gantt
 from m3e_bench.report.page import data_address, page_fonts, template
-from m3e_bench.report.style import INK, SMALL, Style, add_legend, column_figure, log_ticks, method_styles
+from m3e_bench.report.style import INK, SMALL, add_marker_legend, column_figure, log_ticks, method_styles
 from m3e_bench.report.table import ReportTable
 from m3e_bench.runner.task import one_pass
 from m3e_bench.verdicts import FIRST_SEED, MOST_MISSED
@@ -130,11 +130,6 @@ def front_figure(answer: Recommendation) -> Figure:
     log_ticks(axes.xaxis)
     axes.xaxis.set_major_formatter(EngFormatter("J"))
     axes.set_title(f"{answer.question.demand.cost_model} costs", fontsize=SMALL)
-    marks = [
-        Line2D([], [], color=each.colour, marker=each.marker, markersize=4, lw=0) for each in styles.values()
-    ]
     ring = Line2D([], [], color=INK, marker="o", markersize=7, markerfacecolor="none", lw=0)
-    add_legend(
-        figure, {**styles, "nearest" if answer.shortfall else "chosen": Style(INK, "", "")}, [*marks, ring]
-    )
+    add_marker_legend(figure, styles, "nearest" if answer.shortfall else "chosen", ring)
     return figure

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from m3e_bench.evaluation.scenarios import default_methods, fixed_deadlines, partition_text, scenario_cases
 from m3e_bench.records import Case, Scalar
+from m3e_bench.report.text import first_few
 from m3e_bench.runner.benchmark import common_objective
 from m3e_bench.runner.run_file import stored_flags
 from m3e_bench.suites import Suite, load_suite
@@ -224,8 +225,7 @@ def missing_kinds(cases: Sequence[Case], chosen: Sequence[Case]) -> list[str]:
         kept = {case.labels.get(key) for case in chosen}
         values = dict.fromkeys(case.labels.get(key) for case in cases)
         missing += [wording.format(value) for value in values if value not in kept]
-    more = f" and {len(missing) - _MOST_KINDS:,} more" if len(missing) > _MOST_KINDS else ""
-    return [f"No instance in this subset has: {'; '.join(missing[:_MOST_KINDS])}{more}."] if missing else []
+    return [f"No instance in this subset has: {first_few(missing, _MOST_KINDS, '; ')}."] if missing else []
 
 
 def parsed_bandwidth(text: str) -> float:

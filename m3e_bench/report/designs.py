@@ -284,7 +284,7 @@ def designs_table(grid: Grid, comparisons: Sequence[Comparison]) -> ReportTable:
         for design in contest:
             rank, tied = rank_of(design, contest)
             judged = verdict_cells(design.verdict) if design.verdict else {}
-            on_front = any(design is each for each in front) if front else None
+            on_front = design in front if front else None
             under_traffic = design.traffic_seconds
             cells.append(
                 {
@@ -294,8 +294,7 @@ def designs_table(grid: Grid, comparisons: Sequence[Comparison]) -> ReportTable:
                     "Chip": design.platform,
                     "Cost model": design.cost_model if len(models) > 1 else "",
                     "Scheduler": _scheduler(design),
-                    "Missed (%)": judged.get("Missed (%)", ""),
-                    **{title: judged.get(title, "") for title in ("Tardiness", "p99 slowdown")},
+                    **{title: judged.get(title, "") for title in ("Missed (%)", "Tardiness", "p99 slowdown")},
                     "Worst tenant (%)": judged.get("Worst tenant (%)", ""),
                     "All on time": design.on_time or "",
                     f"{goal.name} ({goal.unit})": "" if timed else number(design.best),
@@ -307,24 +306,15 @@ def designs_table(grid: Grid, comparisons: Sequence[Comparison]) -> ReportTable:
                     "Verdict": _standing(design, contest, tied),
                 }
             )
-            named = ("workload", "name", "cost_model", "instances", "bound", "best")
-            more = (
-                "platform",
-                "bandwidth",
-                "scheduler",
-                "clairvoyant",
-                "misses",
-                "seconds",
-                "traffic_seconds",
-            )
             records.append(
-                {key: getattr(design, key) for key in named}
+                _fields(design, "workload", "name", "cost_model", "instances", "bound", "best")
                 | {
                     "unit": "s" if timed else goal.unit,
                     "verdict": cells[-1]["Verdict"],
                     "rank": rank if len(contest) > 1 else None,
                 }
-                | {key: getattr(design, key) for key in more}
+                | _fields(design, "platform", "bandwidth", "scheduler", "clairvoyant")
+                | _fields(design, "misses", "seconds", "traffic_seconds")
                 | {"all_on_time": {"yes": True, "no": False}.get(design.on_time or "")}
                 | {"pareto": on_front, "energy_j": design.energy, "tied": bool(tied)}
                 | (verdict_record(design.verdict) if design.verdict else {})
@@ -357,7 +347,7 @@ def design_tenants_table(grid: Grid, comparisons: Sequence[Comparison]) -> Repor
         for chip, design in ((chip, d) for chip, designs in comparison.chips.items() for d in designs):
             row = {"Workload": design.workload if len(comparisons) > 1 else "", "Chip": chip}
             row |= {"Bandwidth": f"{design.bandwidth:g} GB/s", "Scheduler": _scheduler(design)}
-            record = {key: getattr(design, key) for key in ("workload", "platform", "bandwidth", "scheduler")}
+            record = _fields(design, "workload", "platform", "bandwidth", "scheduler")
             for tenant in design.tenants:
                 shown = tenant_cells(tenant, design.repeats) | {"ANTT": ""}  # it is relative to each chip
                 share = _long_run(design, tenant.name)
@@ -402,6 +392,10 @@ def _caption(grid: Grid, comparisons: Sequence[Comparison], models: Sequence[str
 def _long_run(design: Design, tenant: str) -> Estimate | None:
     """The tenant's misses over the further draws of the verdict, if there were any."""
     return design.verdict.tenants.get(tenant) if design.verdict and design.verdict.draws > 1 else None
+
+
+def _fields(design: Design, *names: str) -> dict[str, object]:
+    return {name: getattr(design, name) for name in names}
 
 
 def _scheduler(design: Design) -> str:

@@ -1,4 +1,4 @@
-"""The report's figures: of methods, of tenants and of designs."""
+"""The report's figures: of methods, of tenants and their conversations, and of designs."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from m3e_bench.measures import ENERGY_PARTS
+from m3e_bench.report.conversations import ConversationLine
 from m3e_bench.report.designs import Comparison, Design, pareto_front
 from m3e_bench.report.energy import MethodEnergy
 from m3e_bench.report.grid import AXES, Axis, Grid
@@ -31,6 +32,7 @@ from m3e_bench.report.style import (
     SMALL,
     Style,
     add_legend,
+    add_marker_legend,
     column_figure,
     log_ticks,
     method_styles,
@@ -40,6 +42,11 @@ from m3e_bench.report.style import (
 from m3e_bench.report.text import duration, gap_unit, is_time
 
 _CHARACTERS_ACROSS = 48  # of the labels under one panel that is a column wide
+_MOST_INCHES = 5.0  # of tenants' bands, so that the figure and its legend fit on a page
+_MOST_CONVERSATIONS = 8
+_MOST_TENANTS, _MOST_TICKS, _MOST_FRONTS = 6, 5, 6  # in the figures of designs
+_MARGIN = 1.25  # at each end of the axis of bandwidths
+_DASHES = ("-", "--", "-.", ":")
 
 
 def styles_of(grid: Grid) -> dict[str, Style]:
@@ -142,14 +149,14 @@ def energy_figure(lines: Sequence[MethodEnergy], time_title: str) -> Figure:
     left.set(ylim=(len(lines) - 0.5, -0.5), xlabel=time_title)
     time_axis(left, "x", most=3)
     right.set_xlabel("Energy")
-    energy_ticks(right, "x", most=3)
+    _energy_ticks(right, "x", most=3)
     for axes in (left, right):
         axes.grid(axis="y", visible=False)
     add_legend(figure, styles, _patches(styles))
     return figure
 
 
-def energy_ticks(axes: Axes, side: str, *, most: int) -> None:
+def _energy_ticks(axes: Axes, side: str, *, most: int) -> None:
     """Joules from zero along `side`, "x" or "y"."""
     axes.set(**{f"{side}lim": (0, 1.08 * max(getattr(axes.dataLim, f"{side}1"), 0.0) or 1.0)})
     axis = getattr(axes, f"{side}axis")
@@ -161,13 +168,13 @@ def _draw_throughput(
     axes: Axes, grid: Grid, groups: Mapping[str, Sequence[int]], styles: Mapping[str, Style]
 ) -> None:
     """A bar for each method in each group of `grid.cases` (see `group_by`), with MAGMA at 1."""
-    reference, methods = reference_of(grid), {searches.label: searches for searches in grid.methods}
+    reference = reference_of(grid)
     width = 0.84 / len(styles)
     for place, (label, style) in enumerate(styles.items()):
         bars = []
         for group, indices in enumerate(groups.values()):
             left = group - 0.42 + place * width
-            top = np.nan_to_num(relative_throughput(methods[label], reference, indices), posinf=0.0)
+            top = np.nan_to_num(relative_throughput(grid.by_label[label], reference, indices), posinf=0.0)
             bars.append([(left, 0), (left, top), (left + width, top), (left + width, 0)])
         # One collection a method draws many times faster than one patch a bar.
         axes.add_collection(
@@ -207,9 +214,6 @@ def _gap_axis(axes: Axes, grid: Grid) -> None:
     axes.set_ylim(low - max(0.1, 0.15 * abs(low)), 1.2 * high)
 
 
-_MOST_INCHES = 5.0  # of bands, so that the figure and its legend fit on a page
-
-
 def tenants_figure(lines: Sequence[TenantLine], styles: Mapping[str, Style]) -> Figure:
     """A band for each tenant, with a line in it for each method. Of many, those that fare worst."""
     worst_first = sorted(lines, key=lambda line: line.hardship, reverse=True)
@@ -218,41 +222,79 @@ def tenants_figure(lines: Sequence[TenantLine], styles: Mapping[str, Style]) -> 
     titles = [title for title in dict.fromkeys(line.title for line in lines) if title in kept]
     styles = {label: style for label, style in styles.items() if any(line.method == label for line in lines)}
     labels = [plain(title, 14) for title in titles]
-    band = max(band, 0.05 + 0.11 * max(label.count("\n") + 1 for label in labels))
+    band = max(band, _label_inches(labels))
     has_deadlines = any(line.tenant.missed is not None for line in lines)
     figure, panels = column_figure(1, 1 + has_deadlines, height=0.5 + band * len(titles), sharey=True)
     misses, latency = panels[0], panels[-1]
-
-    step = 0.8 / len(styles)
     for line in (line for line in lines if line.title in kept):
         middle, style = titles.index(line.title), styles[line.method]
-        place = middle - 0.4 + step * (list(styles).index(line.method) + 0.5)
+        place = _place_in_band(middle, line.method, styles)
         for axes, value in ((misses, line.tenant.missed), (latency, line.tenant.p99_latency)):
             if value is not None and value < np.inf:  # all its requests may be dropped
                 value *= 1 if axes is latency else 100
                 axes.plot([value], [place], style.marker, color=style.colour, markersize=3.5, clip_on=False)
         latency.plot([line.tenant.alone] * 2, [middle - 0.4, middle + 0.4], color=INK, linewidth=0.8)
-    panels[0].set_yticks(range(len(titles)), labels)
-    panels[0].set_ylim(len(titles) - 0.5, -0.5)
-    for axes in panels:
-        axes.grid(axis="y", visible=False)
-        for odd in range(1, len(titles), 2):
-            axes.axhspan(odd - 0.5, odd + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
+    _draw_bands(panels, labels)
     if has_deadlines:
         misses.set(xlabel="Missed (%)", xlim=(0, min(100.0, max(1.0, 1.08 * misses.dataLim.x1))))
         misses.locator_params(axis="x", nbins=4)
     latency.set_xlabel("p99 latency")
     time_axis(latency, "x", most=3 if has_deadlines else 5)
-    marks = [Line2D([], [], color=s.colour, marker=s.marker, markersize=4, lw=0) for s in styles.values()]
-    alone = Line2D([], [], color=INK, marker="|", markersize=7, lw=0)
-    add_legend(figure, {**styles, "time alone ": Style(INK, "|", "")}, [*marks, alone])
+    add_marker_legend(figure, styles, "time alone", Line2D([], [], color=INK, marker="|", ms=7, lw=0))
     return figure
 
 
-MOST_TENANTS = 6
-_MOST_TICKS, _MOST_FRONTS = 5, 6
-_MARGIN = 1.25  # at each end of the axis of bandwidths
-_DASHES = ("-", "--", "-.", ":")
+def conversations_figure(lines: Sequence[ConversationLine], styles: Mapping[str, Style]) -> Figure:
+    """A band for each tenant on each design. A line runs from each method's mean to its tail."""
+    titles = list(dict.fromkeys(line.title for line in lines))[:_MOST_CONVERSATIONS]
+    styles = {label: style for label, style in styles.items() if any(line.method == label for line in lines)}
+    labels = ["\n".join(plain(part, 14) for part in title.split(", ", 3)) for title in titles]
+    band = max(0.15 + 0.07 * len(styles), _label_inches(labels))
+    figure, panels = column_figure(2, 2, height=2 * (0.45 + band * len(titles)), sharey=True)
+    for line in (line for line in lines if line.title in titles):
+        served, style = line.served, styles[line.method]
+        place = _place_in_band(titles.index(line.title), line.method, styles)
+        spans = (
+            (served.ttft, served.p99_ttft),
+            (served.token_seconds, served.p99_token_seconds),
+            (served.tokens_per_second, served.p1_tokens_per_second),
+            (100 * (line.other.missed or 0.0) if line.other else None, None),
+        )
+        for axes, (mean, tail) in zip(panels, spans, strict=True):
+            if mean is not None:
+                axes.plot([mean], [place], style.marker, color=style.colour, markersize=3.5, clip_on=False)
+            if mean is not None and tail is not None:
+                axes.plot([mean, tail], [place] * 2, "-|", color=style.colour, lw=0.8, ms=3, markevery=[1])
+    names = "Time to first token", "Time a token", "Tokens a second", "Others missed (%)"
+    for index, (axes, name) in enumerate(zip(panels, names, strict=True)):
+        axes.set(xlabel=name, visible=bool(axes.lines))
+        if axes.lines and index < 2:
+            time_axis(axes, "x", most=3)
+        else:
+            axes.set_xlim(0, max(1.0, 1.08 * axes.dataLim.x1))
+            axes.locator_params(axis="x", nbins=4)
+    _draw_bands(panels, labels)
+    add_marker_legend(figure, styles, "what 99% meet", Line2D([], [], color=INK, marker="|", ms=4, lw=0))
+    return figure
+
+
+def _label_inches(labels: Sequence[str]) -> float:
+    """The height of a band that holds the tallest of them."""
+    return 0.05 + 0.11 * max(label.count("\n") + 1 for label in labels)
+
+
+def _place_in_band(band: int, method: str, styles: Mapping[str, Style]) -> float:
+    return band - 0.4 + 0.8 / len(styles) * (list(styles).index(method) + 0.5)
+
+
+def _draw_bands(panels: Sequence[Axes], labels: Sequence[str]) -> None:
+    """From the top down, with every other one shaded. The panels share their y axis."""
+    panels[0].set_yticks(range(len(labels)), labels)
+    panels[0].set_ylim(len(labels) - 0.5, -0.5)
+    for axes in panels:
+        axes.grid(axis="y", visible=False)
+        for odd in range(1, len(labels), 2):
+            axes.axhspan(odd - 0.5, odd + 0.5, color="#f2f2f2", linewidth=0, zorder=0)
 
 
 def bandwidth_figure(comparison: Comparison) -> Figure:
@@ -279,15 +321,15 @@ def pareto_figure(comparison: Comparison, time_title: str) -> Figure:
     if max(map(len, contests)) == 1:  # one chip: its bandwidths share a panel
         contests = [list(comparison.designs)]
     contests = contests[:: math.ceil(len(contests) / _MOST_FRONTS)]
-    chip_of = {id(design): chip for chip, designs in comparison.chips.items() for design in designs}
+    chip_of = {design: chip for chip, designs in comparison.chips.items() for design in designs}
     height = 2.2 if len(contests) == 1 else 0.4 + 1.15 * len(contests)
     figure, panels = column_figure(len(contests), height=height, sharex=True, sharey=True)
     for axes, contest in zip(panels, contests, strict=True):
         front = pareto_front(contest)
         one_bandwidth = len({f"{design.bandwidth:g}" for design in contest}) == 1
         for design in (each for each in contest if each.seconds < math.inf):  # else all was dropped
-            colour, marker, *_ = styles[chip_of[id(design)]]
-            fill = colour if any(design is each for each in front) else "none"
+            colour, marker, *_ = styles[chip_of[design]]
+            fill = colour if design in front else "none"
             point = design.seconds, design.energy or 0.0
             axes.plot(*point, marker, color=colour, markerfacecolor=fill, markersize=5)
             if not one_bandwidth:
@@ -300,13 +342,11 @@ def pareto_figure(comparison: Comparison, time_title: str) -> Figure:
         panels[0].update_datalim(axes.dataLim.get_points())
     panels[-1].set_xlabel(time_title)
     time_axis(panels[0], "x")
-    energy_ticks(panels[0], "y", most=4)
+    _energy_ticks(panels[0], "y", most=4)
     panels[0].set_ylim(0, 1.08 * panels[0].get_ylim()[1])
     for axes, contest in zip(panels, contests, strict=True):
         _draw_front(axes, pareto_front(contest))
-    marks = [Line2D([], [], color=s.colour, marker=s.marker, markersize=4, lw=0) for s in styles.values()]
-    front_line = Line2D([], [], color=INK, linewidth=0.8)
-    add_legend(figure, {**styles, "Pareto front ": Style(INK, "", "")}, [*marks, front_line])
+    add_marker_legend(figure, styles, "Pareto front", Line2D([], [], color=INK, linewidth=0.8))
     return figure
 
 
@@ -320,7 +360,7 @@ def _draw_front(axes: Axes, front: Sequence[Design]) -> None:
 def _request_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figure:
     every = [tenant for design in comparison.designs for tenant in design.tenants]
     worst_first = sorted(every, key=lambda tenant: (tenant.missed or 0.0, tenant.p99_latency), reverse=True)
-    kept = list(dict.fromkeys(tenant.name for tenant in worst_first))[:MOST_TENANTS]
+    kept = list(dict.fromkeys(tenant.name for tenant in worst_first))[:_MOST_TENANTS]
     places = [place for place, tenant in enumerate(comparison.designs[0].tenants) if tenant.name in kept]
     figure, panels = column_figure(len(places), 2, height=0.4 + 1.05 * len(places), sharex=True)
     for place, left, right in zip(places, panels[::2], panels[1::2], strict=True):
@@ -349,7 +389,7 @@ def _request_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figu
 
 def _group_panels(comparison: Comparison, styles: Mapping[str, Style]) -> Figure:
     finish = comparison.designs[0].tenant_finish
-    tenants = sorted(finish, key=lambda name: -finish[name])[: MOST_TENANTS - 1] if len(finish) > 1 else []
+    tenants = sorted(finish, key=lambda name: -finish[name])[: _MOST_TENANTS - 1] if len(finish) > 1 else []
     columns = 1 + bool(tenants)
     rows = math.ceil((1 + len(tenants)) / columns)
     figure, panels = column_figure(rows, columns, height=0.4 + 1.05 * rows if tenants else 2.1)

@@ -124,6 +124,7 @@ class Grid:
             Searches(run, method, [row for case in self.cases for row in rows_of(case, method)])
             for method in run.methods
         ]
+        self.by_label = {searches.label: searches for searches in self.methods}
 
     @functools.cached_property
     def cost_model(self) -> str:
@@ -161,8 +162,7 @@ class Grid:
 
     def title_of(self, label: str) -> str:
         """A method's label, for tables that have no other way to say that it is only a reference."""
-        (searches,) = (each for each in self.methods if each.label == label)
-        return label + " (clairvoyant)" * self.is_clairvoyant_reference(searches)
+        return label + " (clairvoyant)" * self.is_clairvoyant_reference(self.by_label[label])
 
     @functools.cached_property
     def _hides_the_future(self) -> bool:

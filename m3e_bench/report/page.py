@@ -15,9 +15,7 @@ from m3e_bench.intervals import FEWEST_UNITS, RESAMPLES
 from m3e_bench.records import Run
 from m3e_bench.report import figures, gantt, result_tables
 from m3e_bench.report.contents import Contents
-from m3e_bench.report.conversations import conversations_figure
 from m3e_bench.report.energy import time_title
-from m3e_bench.report.figures import tenants_figure
 from m3e_bench.report.grid import AXES, Grid
 from m3e_bench.report.recommendation import recommendation
 from m3e_bench.report.statistics import TIE, gap_curve, reference_of
@@ -61,9 +59,9 @@ def draw_figures(contents: Contents) -> dict[str, Figure]:
         if all(design.energy is not None for design in comparison.designs):
             drawn[f"pareto{suffix}"] = figures.pareto_figure(comparison, time_title(grid))
     if contents.tenants:
-        drawn["tenants"] = tenants_figure(contents.tenants, figures.styles_of(grid))
+        drawn["tenants"] = figures.tenants_figure(contents.tenants, figures.styles_of(grid))
     if contents.conversations:
-        drawn["conversations"] = conversations_figure(contents.conversations, figures.styles_of(grid))
+        drawn["conversations"] = figures.conversations_figure(contents.conversations, figures.styles_of(grid))
     if contents.energies:
         titled = [line._replace(method=grid.title_of(line.method)) for line in contents.energies]
         drawn["energy"] = figures.energy_figure(titled, time_title(grid))

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 
-from m3e_bench.intervals import ranks
 from m3e_bench.report.contents import Contents
 from m3e_bench.report.designs import Comparison
-from m3e_bench.report.requests import merit
-from m3e_bench.report.text import duration, gap_unit, is_time, joules, number, percent
+from m3e_bench.report.requests import verdict_ranks
+from m3e_bench.report.text import duration, first_few, gap_unit, is_time, joules, number, percent
 from m3e_bench.verdicts import Verdict
 
 _MOST_WORKLOADS = _MOST_NAMED = 3
@@ -55,17 +54,14 @@ def _of_designs(contents: Contents, comparison: Comparison) -> str:
 
 
 def _of_verdicts(verdicts: dict[str, Verdict]) -> str:
-    labels = sorted(verdicts, key=lambda label: merit(verdicts[label]))
-    best, tied = (
-        verdicts[labels[0]],
-        ranks(labels, lambda one, other: verdicts[one].beats(verdicts[other]))[0][1],
-    )
+    (label, (_, tied)), *others = verdict_ranks(verdicts).items()
+    best = verdicts[label]
     answer = {
         "yes": "keeps every tenant 99% on time",
         "no": "is not 99% on time",
     }.get(best.on_time or "", "is not shown to be 99% on time")
     missed = f"misses {percent(best.misses.value)}% in the long run, and " if best.misses else ""
-    subject = f"Of the online schedulers, {labels[0]} does best{_ties(tied)}. It" if labels[1:] else labels[0]
+    subject = f"Of the online schedulers, {label} does best{_ties(tied)}. It" if others else label
     return f"{subject} {missed}{answer}."
 
 
@@ -94,5 +90,4 @@ def _of_ranking(contents: Contents) -> str:
 
 
 def _ties(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return f", in a tie with {', '.join(names[:_MOST_NAMED])}{more}" if names else ""
+    return f", in a tie with {first_few(names, _MOST_NAMED)}" if names else ""

@@ -114,13 +114,11 @@ def verdicts_table(grid: Grid) -> ReportTable:
     cases = [case for case in grid.cases if case.name in grid.run.verdicts]
     for case in cases:
         drawn = grid.run.verdicts[case.name]
-        labels = sorted(drawn, key=lambda label: merit(drawn[label]))
-        places = ranks(labels, lambda one, other, drawn=drawn: drawn[one].beats(drawn[other]))  # type: ignore[misc]
-        for label, (rank, tied) in sorted(zip(labels, places, strict=True), key=lambda pair: pair[1][0]):
+        for label, (rank, tied) in sorted(verdict_ranks(drawn).items(), key=lambda pair: pair[1][0]):
             verdict = drawn[label]
             worst = max(verdict.tenants, key=verdict.tenants.__getitem__, default="")
             row = {"Design": design_name(case) if len(cases) > 1 else ""}
-            row |= {"#": rank_text(rank, bool(tied)) if len(labels) > 1 else "", "Scheduler": label}
+            row |= {"#": rank_text(rank, bool(tied)) if len(drawn) > 1 else "", "Scheduler": label}
             cells.append(row | verdict_cells(verdict) | {"Which": worst, "Draws": f"{verdict.draws:,}"})
             records.append(
                 {"design": design_name(case), "rank": rank, "tied": bool(tied), "method": label}
@@ -129,6 +127,13 @@ def verdicts_table(grid: Grid) -> ReportTable:
     caption = f"Each online scheduler in the long run, under {grid.cost_model} costs. {VERDICT_NOTE}"
     caption += _tail_warning(records) if len(cases) == 1 else ""
     return ReportTable("verdicts", caption, cells, records, left=("Design", "Scheduler", "Which"))
+
+
+def verdict_ranks(verdicts: Mapping[str, Verdict]) -> dict[str, tuple[int, list[str]]]:
+    """Each scheduler's rank and those that it ties with, in the order of `merit`."""
+    labels = sorted(verdicts, key=lambda label: merit(verdicts[label]))
+    places = ranks(labels, lambda one, other: verdicts[one].beats(verdicts[other]))
+    return dict(zip(labels, places, strict=True))
 
 
 def merit(verdict: Verdict) -> tuple[int, float, float]:
@@ -143,13 +148,9 @@ def merit(verdict: Verdict) -> tuple[int, float, float]:
 
 def verdict_cells(verdict: Verdict) -> dict[str, str]:
     def shown(estimate: Estimate | None, show: Callable[[float], str] = percent) -> str:
-        return (
-            ""
-            if estimate is None
-            else show(estimate.value)
-            if estimate.is_exact
-            else with_interval(estimate, show)
-        )
+        if estimate is None:
+            return ""
+        return show(estimate.value) if estimate.is_exact else with_interval(estimate, show)
 
     return {
         "Missed (%)": shown(verdict.misses),
@@ -199,12 +200,12 @@ def _paired(ours: Floats, theirs: Floats, draws: Ints) -> Estimate:
 
 
 def answers_table(grid: Grid, lines: Sequence[Standing], tenants: Sequence[TenantLine]) -> ReportTable:
-    reference, methods = reference_of(grid), {searches.label: searches for searches in grid.methods}
+    reference = reference_of(grid)
     draws = grid.draws[[case.has_deadlines for case in grid.cases]]
     drops = any("dropping" in case.instance.features for case in grid.cases)
     cells, records = [], []
     for line in lines:
-        searches, worst = methods[line.method], worst_tenant(tenants, line.method)
+        searches, worst = grid.by_label[line.method], worst_tenant(tenants, line.method)
         found = searches.answers
         means = {name: mean_of(getattr(each, name, None) for each in found) for name in _MEANS}
         means["xrbench_score"] = mean_of(map(_xrbench_score, found))

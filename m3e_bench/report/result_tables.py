@@ -34,10 +34,7 @@ from m3e_bench.report.text import (
 def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTable:
     goal, by_mean = grid.run.goal, grid.ranks_by_mean
     unit, apart = goal.unit, gap_unit(goal)
-    methods = {searches.label: searches for searches in grid.methods}
-    jobs = {
-        line.method: _median_job(methods[line.method]) if line.decision_seconds else None for line in lines
-    }
+    jobs = {line.method: _median_job(grid.by_label[line.method]) for line in lines if line.decision_seconds}
     cells = [
         {
             "#": rank_text(line.rank, line.tied),
@@ -62,21 +59,21 @@ def ranking_table(name: str, grid: Grid, lines: Sequence[Standing]) -> ReportTab
         record: dict[str, object] = {}
         for key, value in vars(line).items():
             record |= spread(key, value) if isinstance(value, Estimate) else {key: value}
-        records.append(record | {"instances": len(grid.cases), "median_job_seconds": jobs[line.method]})
+        records.append(record | {"instances": len(grid.cases), "median_job_seconds": jobs.get(line.method)})
     baseline = "proven lower bound on the" if lines[0].baseline == "bound" else lines[0].baseline
     caption = f"Gap to the {baseline} {grid.run.objective}; lower is better. {scope(grid)}"
     return ReportTable(name, caption, cells, records, left=("Method",))
 
 
 def differences_table(grid: Grid, lines: Sequence[Standing]) -> ReportTable:
-    reference, methods = reference_of(grid), {searches.label: searches for searches in grid.methods}
+    reference = reference_of(grid)
     cells, records = [], []
     for line in lines:
         if line.method == reference.label:
             continue
         row = {"Method": grid.title_of(line.method)}
         for axis in (None, *AXES):
-            found = difference(methods[line.method], reference, axis, grid.draws)
+            found = difference(grid.by_label[line.method], reference, axis, grid.draws)
             title = f"Equal {axis}" if axis else "As run"
             row[f"{title} ({gap_unit(grid.run.goal)})"] = _difference(found)
             row[f"W/T/L\t{axis}"] = f"{found.wins}/{found.ties}/{found.losses}"

@@ -9,7 +9,7 @@ from m3e_bench.records import Run
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.groups import label_of
 from m3e_bench.report.table import ReportTable
-from m3e_bench.report.text import NOTHING, counted, duration, number
+from m3e_bench.report.text import NOTHING, counted, duration, first_few, number
 
 _MOST_LISTED = 12
 _LONGEST_ERROR = 300
@@ -121,9 +121,7 @@ def setup_table(run: Run) -> ReportTable:
 
 
 def _listed(names: Iterable[str]) -> str:
-    distinct = [name for name in dict.fromkeys(names) if name]
-    more = len(distinct) - _MOST_LISTED
-    return ", ".join(distinct[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+    return first_few([name for name in dict.fromkeys(names) if name], _MOST_LISTED)
 
 
 def _span(values: Iterable[float]) -> str:

@@ -12,6 +12,7 @@ from m3e_env.base.arrays import Floats, Ints
 
 __all__ = ["ranking"]
 TIE = 0.001  # results within 0.1% of each other
+_CURVE_POINTS = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -191,11 +192,11 @@ def relative_throughput(searches: Searches, reference: Searches, instances: Sequ
     return geometric_mean(ratio(unit, ours).mean(axis=(1, 2)) / level)
 
 
-def gap_curve(grid: Grid, searches: Searches, axis: Axis, points: int = 60) -> tuple[Floats, Floats]:
+def gap_curve(grid: Grid, searches: Searches, axis: Axis) -> tuple[Floats, Floats]:
     """The ranking's gap of the best mapping so far, up to the end of the longest search."""
     # Any earlier, the curve would show the searches still without a mapping, not the others' progress.
     start = max(float(np.nanquantile(searches.first_result[axis], 0.95, method="higher")), 1e-9)
-    limits = np.geomspace(start, max(start, float(np.nanmax(searches.spent[axis]))), points)
+    limits = np.geomspace(start, max(start, float(np.nanmax(searches.spent[axis]))), _CURVE_POINTS)
     limits = np.unique(limits.round() if axis == "samples" else limits)
     gaps = grid.gaps(searches.best_by(axis, limits)).reshape(-1, len(limits))
     return limits, gaps.mean(axis=0) if grid.ranks_by_mean else interquartile_mean(gaps)

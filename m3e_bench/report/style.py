@@ -121,6 +121,13 @@ def add_legend(figure: Figure, styles: Mapping[str, Style], handles: Iterable[An
         shown.set_text(text)
 
 
+def add_marker_legend(figure: Figure, styles: Mapping[str, Style], name: str, symbol: Line2D) -> None:
+    """Each style's marker with no line, and then one more `symbol`, which `name` explains."""
+    marks = [Line2D([], [], color=s.colour, marker=s.marker, markersize=4, lw=0) for s in styles.values()]
+    apart = f"{name} "  # from any method of that name
+    add_legend(figure, {**styles, apart: Style(INK, "", "")}, [*marks, symbol])
+
+
 def log_ticks(axis: Axis, *, seconds: bool = False, most: int = 5) -> None:
     """Plain numbers on a logarithmic or linear axis, and enough of them however short. Call it last."""
     low, high = sorted(axis.get_view_interval())

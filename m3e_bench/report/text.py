@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from m3e_bench.intervals import Estimate
 from m3e_bench.plain_text import printable
@@ -86,9 +86,14 @@ def gap_unit(goal: Objective) -> str:
     return "points" if goal.compared_by == "points" else "%"
 
 
-def rank_text(rank: int | None, tied: bool = False) -> str:
+def rank_text(rank: int | None, tied: bool) -> str:
     return "ref." if rank is None else f"{rank}{'=' * tied}"
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun if count == 1 else noun + 's'}"
+
+
+def first_few(names: Sequence[str], most: int, separator: str = ", ") -> str:
+    """As in "a, b and 3 more"."""
+    return separator.join(names[:most]) + f" and {len(names) - most:,} more" * (len(names) > most)

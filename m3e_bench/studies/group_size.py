@@ -8,7 +8,7 @@ from m3e_bench.records import Case
 from m3e_bench.report.figures import styles_of
 from m3e_bench.report.grid import Grid
 from m3e_bench.report.statistics import geometric_mean
-from m3e_bench.report.style import Style, add_legend, log_ticks, new_figure
+from m3e_bench.report.style import INK, Style, add_legend, log_ticks, new_figure
 from m3e_bench.studies.bench import FIRST_SEED, Bench, Findings, Record
 from m3e_bench.studies.summaries import column, gigamac_cycles, select
 
@@ -34,7 +34,7 @@ def group_size(bench: Bench) -> Findings:
     rivals = [searches.label for searches in grid.methods]
     records = [record for size in _SIZES for record in _records(grid, size, bench.instances)]
 
-    styles = {**styles_of(grid), "bound": Style("#222222", "_", "")}
+    styles = {**styles_of(grid), "bound": Style(INK, "_", "")}
     figure, (axes,) = new_figure(width=7)
     curves = {label: column(select(records, method=label), "gmacs_per_second") for label in rivals}
     curves["bound"] = column(select(records, method=rivals[0]), "bound_gmacs_per_second")

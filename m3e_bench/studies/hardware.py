@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from m3e_bench.report.style import add_legend, method_styles, new_figure
+from m3e_bench.report.style import INK, add_legend, method_styles, new_figure
 from m3e_bench.studies.bench import Bench, Findings, Record
 from m3e_bench.studies.summaries import column, select, throughput_records
 from m3e_env.platform import PRESETS, Platform
@@ -19,7 +19,6 @@ _TASKS = ("vision", "mix")
 _LARGE = ("S3", "S4", "S5")
 _LARGE_BANDWIDTHS = (1, 4, 16, 256)
 _RESHAPED = {"S1": (1, 16), "S3": (1, 256)}
-_INK = "#222222"
 
 
 def platforms(bench: Bench) -> Findings:
@@ -66,9 +65,9 @@ def _draw_designs(axes: Axes, records: Sequence[Record], designs: Sequence[str])
         magma, plus = (select(records, platform=design, method=solver) for solver in _SOLVERS)
         middles = np.arange(len(magma)) - 0.4 + (place + 0.5) * width
         axes.bar(middles, column(magma, "gmacs_per_second"), 0.94 * width, color=style.colour)
-        axes.plot(middles, column(plus, "gmacs_per_second"), "o", color=_INK, markersize=3.5)
+        axes.plot(middles, column(plus, "gmacs_per_second"), "o", color=INK, markersize=3.5)
         ceilings = column(magma, "bound_gmacs_per_second")
-        axes.hlines(ceilings, middles - 0.47 * width, middles + 0.47 * width, color=_INK, linewidth=1)
+        axes.hlines(ceilings, middles - 0.47 * width, middles + 0.47 * width, color=INK, linewidth=1)
     axes.set_xticks(range(len(magma)), [f"{rate:g} GB/s" for rate in column(magma, "bandwidth")])
     axes.grid(axis="x", visible=False)
 
@@ -76,6 +75,6 @@ def _draw_designs(axes: Axes, records: Sequence[Record], designs: Sequence[str])
 def _explain(figure: Figure, designs: Sequence[str]) -> None:
     styles = method_styles([*(f"{design}, magma" for design in designs), "magma-plus", "bound"])
     bars = [Patch(facecolor=style.colour) for style in method_styles(designs).values()]
-    marks = Line2D([], [], color=_INK, marker="o", markersize=3.5, linewidth=0), Line2D([], [], color=_INK)
+    marks = Line2D([], [], color=INK, marker="o", markersize=3.5, linewidth=0), Line2D([], [], color=INK)
     add_legend(figure, styles, [*bars, *marks])
     figure.supylabel("Throughput (GMAC/s)", fontsize=10)

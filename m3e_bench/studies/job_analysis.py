@@ -30,7 +30,6 @@ def jobs(bench: Bench) -> Findings:
         axes.set_title(f"A job's mean {title}, {bench.cost_model} costs", fontsize=10)
         axes.grid(axis="x", visible=False)
         log_ticks(axes.yaxis)
-        axes.yaxis.set_major_formatter(lambda value, _: f"{value:,.12g}")
     add_legend(figure, styles, [Patch(facecolor=style.colour) for style in styles.values()])
     return Findings(records, figure)
 

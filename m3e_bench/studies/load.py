@@ -66,7 +66,7 @@ def _records(grid: Grid, searches: Searches) -> list[Record]:
     for indices in group_by(grid.cases, "load").values():
         first, values = grid.cases[indices[0]], searches.values[indices]
         failed = int(np.isinf(values).sum())
-        misses = (None, None, None) if failed else mean_estimate(values)
+        misses = None if failed else mean_estimate(values)
         verdict = verdict_on(grid, searches, indices)
         records.append(
             {
@@ -77,7 +77,7 @@ def _records(grid: Grid, searches: Searches) -> list[Record]:
                 "online": searches.online,
                 "searches": values.size,
                 "failed": failed,
-                **dict(zip(("misses", "misses_low", "misses_high"), misses, strict=True)),
+                **spread("misses", misses),
                 "on_time": verdict and verdict.on_time,
                 "draws": verdict and verdict.draws,
                 **spread("worst_tenant_missed", verdict and verdict.worst),
