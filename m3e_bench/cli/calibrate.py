@@ -6,38 +6,34 @@ import shlex
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
-
-from m3e_bench.cli.options import BandwidthOption, JsonOption, PlatformOption, comma_list
+from m3e_bench.cli.options import BandwidthOption, JsonOption, PlatformOption, comma_list, flag, switch
 
 _MeasuredOption = Annotated[
     Path,
-    Option(
-        metavar="FILE",
-        help="A CSV with the columns model, and latency_ms (one request alone) or fps (every core busy). "
+    flag(
+        "FILE",
+        "A CSV with the columns model, and latency_ms (one request alone) or fps (every core busy). "
         "For language models: prompt, tokens, ttft_ms and tokens_per_s.",
     ),
 ]
 _OutOption = Annotated[
     Path | None,
-    Option(
-        metavar="FILE",
-        help="The platform file to write. A picture of predicted against measured goes beside it, as a PNG.",
-        show_default="only print",
+    flag(
+        "FILE",
+        "The platform file to write. A picture of predicted against measured goes beside it, as a PNG.",
+        "only print",
     ),
 ]
 _FitOption = Annotated[
     str | None,
-    Option(
-        metavar="NAMES",
-        help="The constants to fit, of efficiency, port, overhead, bandwidth and vector_lanes. "
+    flag(
+        "NAMES",
+        "The constants to fit, of efficiency, port, overhead, bandwidth and vector_lanes. "
         "With none, the chip is only held against the timings.",
-        show_default="those that the timings call for",
+        "those that the timings call for",
     ),
 ]
-_ReplaceOption = Annotated[
-    bool, Option("--overwrite", help="Replace the platform file and its picture.", show_default="off")
-]
+_ReplaceOption = Annotated[bool, switch("--overwrite", "Replace the platform file and its picture.")]
 
 
 def calibrate(

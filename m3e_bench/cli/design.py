@@ -2,9 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Annotated
 
 from m3e_bench.cli.options import (
     DurationOption,
@@ -13,48 +11,39 @@ from m3e_bench.cli.options import (
     RayOption,
     WorkersOption,
     comma_list,
+    flag,
 )
-
-
-def _flag(metavar: str, text: str, default: str | bool = True) -> Any:
-    return Option(metavar=metavar, help=text, show_default=default)
-
 
 _Scenario = Annotated[
     str,
-    _flag("SPEC", "The work, with deadlines: a TOML or XRBench file, a built-in scenario, or models.", False),
+    flag("SPEC", "The work, with deadlines: a TOML or XRBench file, a built-in scenario, or models.", False),
 ]
-_Pes = Annotated[int, _flag("COUNT", "The most PEs, in all the cores together.", False)]
-_Buffer = Annotated[str, _flag("SIZE", "The most buffer bytes in all the cores, as in 1152KB or 2MB.", False)]
+_Pes = Annotated[int, flag("COUNT", "The most PEs, in all the cores together.", False)]
+_Buffer = Annotated[str, flag("SIZE", "The most buffer bytes in all the cores, as in 1152KB or 2MB.", False)]
 _Bandwidths = Annotated[
-    str | None, _flag("GB/S", "A comma list of the memory bandwidths on offer, in GB/s.", "the base chip's")
+    str | None, flag("GB/S", "A comma list of the memory bandwidths on offer, in GB/s.", "the base chip's")
 ]
 _Base = Annotated[
     str | None,
-    _flag(
+    flag(
         "NAME", "A base chip, whose clock, energy and calibrated constants carry over.", "1 GHz, and defaults"
     ),
 ]
 _Dataflows = Annotated[
-    str | None,
-    _flag("NAMES", "A comma list of those that cores may have.", "all, and dpu if the base has it"),
+    str | None, flag("NAMES", "A comma list of those that cores may have.", "all, and dpu if the base has it")
 ]
-_MaxCores = Annotated[int, _flag("COUNT", "The most cores.")]
-_Jobs = Annotated[
-    str | None, _flag("COUNT", "Fix every tenant's jobs: a number, auto or layers.", "searched")
-]
+_MaxCores = Annotated[int, flag("COUNT", "The most cores.")]
+_Jobs = Annotated[str | None, flag("COUNT", "Fix every tenant's jobs: a number, auto or layers.", "searched")]
 _Split = Annotated[
-    str | None, _flag("COUNT", "Fix every tenant's split: a number, auto or fastest.", "searched")
+    str | None, flag("COUNT", "Fix every tenant's split: a number, auto or fastest.", "searched")
 ]
-_Designs = Annotated[
-    int, _flag("COUNT", "How many designs to try. A finished run goes on to a higher count.")
-]
-_Seed = Annotated[int, _flag("NUMBER", "The search's seed. The draws of the scenario stay the same.")]
+_Designs = Annotated[int, flag("COUNT", "How many designs to try. A finished run goes on to a higher count.")]
+_Seed = Annotated[int, flag("NUMBER", "The search's seed. The draws of the scenario stay the same.")]
 _MaxDraws = Annotated[
-    int | None, _flag("COUNT", "The most fresh draws for a verdict.", "3000, or fewer in a large scenario")
+    int | None, flag("COUNT", "The most fresh draws for a verdict.", "3000, or fewer in a large scenario")
 ]
 _Out = Annotated[
-    Path | None, _flag("FOLDER", "Where to write the results.", "runs/design-HASH, named by the inputs")
+    Path | None, flag("FOLDER", "Where to write the results.", "runs/design-HASH, named by the inputs")
 ]
 
 

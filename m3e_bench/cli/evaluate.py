@@ -4,9 +4,9 @@ import collections
 import json
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit, Option
+from typer import Exit
 
 from m3e_bench.cli.options import (
     CostModelOption,
@@ -28,6 +28,7 @@ from m3e_bench.cli.options import (
     WorkersOption,
     WorkloadOption,
     comma_list,
+    flag,
 )
 from m3e_bench.plain_text import printable
 
@@ -37,39 +38,35 @@ if TYPE_CHECKING:
 _MOST_FAILURES = 10
 
 
-def _flag(metavar: str, text: str, default: str) -> Any:
-    return Option(metavar=metavar, help=text, show_default=default)
-
-
 _Platforms = Annotated[
-    str | None, _flag("NAMES", "Presets (S2, kv260, ...) or TOML files. A comma list compares them.", "S2")
+    str | None, flag("NAMES", "Presets (S2, kv260, ...) or TOML files. A comma list compares them.", "S2")
 ]
 _Bandwidths = Annotated[
-    str | None, _flag("GB/S", "Memory bandwidth, in GB/s. A comma list compares them.", "the platform's")
+    str | None, flag("GB/S", "Memory bandwidth, in GB/s. A comma list compares them.", "the platform's")
 ]
 _Instances = Annotated[
-    int | None, _flag("COUNT", "Groups of jobs, or a scenario's arrivals, to draw with seeds from 0 up.", "1")
+    int | None, flag("COUNT", "Groups of jobs, or a scenario's arrivals, to draw with seeds from 0 up.", "1")
 ]
 _Suite = Annotated[
     str | None,
-    _flag(
+    flag(
         "NAME", "quick, paper, hard, graphs, realtime, realtime-v2, or your own TOML file or folder.", "none"
     ),
 ]
 _Split = Annotated[
     str | None,
-    _flag(
+    flag(
         "NAME",
         "A built-in suite's split, such as validation. In a scenario, the most jobs that share a run of "
         "operators: a number, auto or fastest.",
         "test; each tenant's",
     ),
 ]
-_Every = Annotated[int, Option(metavar="N", help="Run only every N-th instance.")]
-_Limit = Annotated[int | None, _flag("INSTANCES", "Run only this many instances, the first ones.", "all")]
+_Every = Annotated[int, flag("N", "Run only every N-th instance.")]
+_Limit = Annotated[int | None, flag("INSTANCES", "Run only this many instances, the first ones.", "all")]
 _Solvers = Annotated[
     list[str] | None,
-    _flag(
+    flag(
         "METHODS",
         "A comma list of [LABEL=]NAME[:OPTION=VALUE...]. A name is a solver, nevergrad:Name or file.py:name. "
         "The options samples and seconds set that method's own budget.",
@@ -78,7 +75,7 @@ _Solvers = Annotated[
 ]
 _Policies = Annotated[
     list[str] | None,
-    _flag(
+    flag(
         "FOLDERS",
         "A comma list of training runs to add, each as a greedy pass and as the best of several rollouts. "
         "LABEL=A+B+C makes one method of several.",
@@ -87,20 +84,20 @@ _Policies = Annotated[
 ]
 _Samples = Annotated[
     int | None,
-    _flag(
+    flag(
         "MAPPINGS",
         "Mappings that each search may score.",
         "10000, or fewer in a large scenario; no limit with --seconds",
     ),
 ]
-_Seconds = Annotated[float | None, _flag("S", "Seconds that each search may take.", "no limit")]
+_Seconds = Annotated[float | None, flag("S", "Seconds that each search may take.", "no limit")]
 _PolicySamples = Annotated[
     int | None,
-    _flag("ROLLOUTS", "Rollouts of which a policy keeps the best.", "64, or --samples if that is less"),
+    flag("ROLLOUTS", "Rollouts of which a policy keeps the best.", "64, or --samples if that is less"),
 ]
-_Seeds = Annotated[int | None, _flag("COUNT", "Solver seeds on each instance.", "1, or the suite's")]
+_Seeds = Annotated[int | None, flag("COUNT", "Solver seeds on each instance.", "1, or the suite's")]
 _Out = Annotated[
-    Path | None, _flag("FOLDER", "Where to write the results.", "runs/evaluate-HASH, named by the inputs")
+    Path | None, flag("FOLDER", "Where to write the results.", "runs/evaluate-HASH, named by the inputs")
 ]
 
 

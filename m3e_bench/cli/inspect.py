@@ -5,8 +5,6 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Option
-
 from m3e_bench.cli.options import (
     BandwidthOption,
     CostModelOption,
@@ -21,26 +19,22 @@ from m3e_bench.cli.options import (
     SplitOption,
     WorkloadOption,
     comma_list,
+    flag,
+    switch,
 )
 from m3e_bench.plain_text import format_table, printable
 
 if TYPE_CHECKING:
     from m3e_bench.evaluation.cases import Selection
-    from m3e_env.base.arrays import Floats
     from m3e_env.platform import Platform
-    from m3e_env.problem.instance import Instance
 
 _TemplateOption = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Also write the table as a CSV that --costs reads.", show_default="none"),
+    Path | None, flag("FILE", "Also write the table as a CSV that --costs reads.", "none")
 ]
 _FigureOption = Annotated[
-    Path | None,
-    Option(metavar="FILE", help="Also draw a scenario's jobs, as PNG, SVG or PDF.", show_default="none"),
+    Path | None, flag("FILE", "Also draw a scenario's jobs, as PNG, SVG or PDF.", "none")
 ]
-_ReplaceOption = Annotated[
-    bool, Option("--overwrite", help="Replace the template or figure if it exists.", show_default="off")
-]
+_ReplaceOption = Annotated[bool, switch("--overwrite", "Replace the template or figure if it exists.")]
 
 
 def models(as_json: JsonOption = False) -> None:
@@ -100,6 +94,7 @@ def inspect(
 ) -> None:
     """Show each job's latency and bandwidth demand on each type of core, or a scenario's jobs."""
     from m3e_bench.evaluation.cases import Selection
+    from m3e_bench.evaluation.inspection import costs_data, costs_text
     from m3e_env.base.errors import InputError, notify
     from m3e_env.costs.measured import write_costs
     from m3e_env.platform_file import resolve_platform
@@ -130,8 +125,10 @@ def inspect(
     if template is not None:
         write_costs(template, instance, chip)
         notify(f"wrote {printable(str(template))}; put in your measurements and pass it as --costs")
-    types = _core_types(chip)
-    print(json.dumps(_as_data(instance, chip, types)) if as_json else _as_text(instance, chip, types))
+    if as_json:
+        print(json.dumps({"format": "m3e-inspection", "version": 1, **costs_data(instance, chip)}))
+    else:
+        print(costs_text(instance, chip))
 
 
 def _inspect_scenario(selection: "Selection", chip: "Platform", figure: Path | None, as_json: bool) -> None:
@@ -151,78 +148,3 @@ def _inspect_scenario(selection: "Selection", chip: "Platform", figure: Path | N
     document |= {"bandwidth_gb_per_s": chip.bandwidth, "cost_model": pool.cost_model, **labels}
     document |= {"notices": pool.notices, "tenants": list(map(dataclasses.asdict, plans))}
     print(json.dumps(document) if as_json else plans_text(title, plans))
-
-
-def _core_types(platform: "Platform") -> list[list[int]]:
-    """The cores that are alike, so that their costs are shown once."""
-    alike: dict[object, list[int]] = {}
-    for index, core in enumerate(platform.cores):
-        alike.setdefault(core, []).append(index)
-    return list(alike.values())
-
-
-def _as_data(instance: "Instance", platform: "Platform", types: list[list[int]]) -> dict[str, Any]:
-    def costs(table: "Floats", job: int) -> list[float | None]:
-        return [float(table[job, core]) if _runs(instance, job, core) else None for core, *_ in types]
-
-    jobs = [
-        {
-            "job": job,
-            "name": instance.job_names[job],
-            "tenant": instance.tenants[job],
-            "macs": None if instance.macs is None else int(instance.macs[job]),
-            "latency_cycles": costs(instance.latency, job),
-            "demand_bytes_per_cycle": costs(instance.demand, job),
-            "energy_j": None if instance.energy is None else costs(instance.energy, job),
-        }
-        for job in range(instance.num_jobs)
-    ]
-    return {
-        "format": "m3e-inspection",
-        "version": 1,
-        "name": instance.name,
-        "platform": platform.name,
-        "cost_model": instance.cost_model,
-        "bandwidth_gb_per_s": platform.bandwidth,
-        "clock_ghz": instance.clock_ghz,
-        "notices": instance.notices,
-        "core_types": [{"name": platform.cores[cores[0]].label, "cores": cores} for cores in types],
-        "jobs": jobs,
-    }
-
-
-def _as_text(instance: "Instance", platform: "Platform", types: list[list[int]]) -> str:
-    columns = {
-        "job": [*map(str, range(instance.num_jobs)), "all"],
-        "tenant": [*instance.tenants, ""],
-        "name": [*instance.job_names, ""],
-    }
-    if instance.macs is not None:
-        columns["MACs"] = [f"{macs:,.0f}" for macs in (*instance.macs, instance.macs.sum())]
-    lines = [
-        f"{instance.name} on {platform.name}: {instance.cost_model} costs, "
-        f"{platform.bandwidth:g} GB/s shared, {instance.clock_ghz:g} GHz"
-    ]
-    for number, cores in enumerate(types, 1):
-        lines.append(f"type {number}: {len(cores)} × {platform.cores[cores[0]].label}")
-        latency, rate = instance.latency[:, cores[0]], instance.demand[:, cores[0]] * instance.clock_ghz
-        runs = [_runs(instance, job, cores[0]) for job in range(instance.num_jobs)]
-        for unit, values in (
-            ("cycles", (*latency, latency.sum())),
-            ("GB/s", (*rate, latency @ rate / latency.sum())),
-        ):
-            cells = zip(values, (*runs, all(runs)), strict=True)
-            columns[f"{unit} on {number}"] = [_figure(value) if known else "-" for value, known in cells]
-    rows = list(zip(*columns.values(), strict=True))
-    return "\n".join(
-        [*map(printable, lines), "", format_table(list(columns), rows, "><<".ljust(len(columns), ">"))]
-    )
-
-
-def _runs(instance: "Instance", job: int, core: int) -> bool:
-    """Where a job can't run, its tables hold stand-ins, which are no costs to show."""
-    return instance.allowed is None or bool(instance.allowed[job, core])
-
-
-def _figure(value: float) -> str:
-    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"

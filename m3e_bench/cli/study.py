@@ -4,7 +4,7 @@ import json
 import sys
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Exit
 
 from m3e_bench.cli.options import (
     JsonOption,
@@ -16,6 +16,7 @@ from m3e_bench.cli.options import (
     UpdateOption,
     WorkersOption,
     comma_list,
+    flag,
 )
 from m3e_bench.plain_text import printable
 
@@ -32,47 +33,28 @@ def study(
         ),
     ],
     out: OutOption,
-    instances: Annotated[
-        int | None, Option(metavar="GROUPS", help="Groups of jobs in each setting.", show_default=_OWN)
-    ] = None,
-    seeds: Annotated[
-        int | None, Option(metavar="COUNT", help="Solver seeds on each group.", show_default=_OWN)
-    ] = None,
+    instances: Annotated[int | None, flag("GROUPS", "Groups of jobs in each setting.", _OWN)] = None,
+    seeds: Annotated[int | None, flag("COUNT", "Solver seeds on each group.", _OWN)] = None,
     samples: Annotated[
-        int | None,
-        Option(
-            metavar="MAPPINGS",
-            help="Mappings that each search may score.",
-            show_default="10000; 1000 in load",
-        ),
+        int | None, flag("MAPPINGS", "Mappings that each search may score.", "10000; 1000 in load")
     ] = None,
     solvers: Annotated[
         str | None,
-        Option(
-            metavar="NAMES",
-            help="A comma list of the solvers in methods, convergence, bandwidth, group-size and load.",
-            show_default=_OWN,
+        flag(
+            "NAMES",
+            "A comma list of the solvers in methods, convergence, bandwidth, group-size and load.",
+            _OWN,
         ),
     ] = None,
     skip: Annotated[
-        str | None,
-        Option(metavar="NAMES", help="Solvers to leave out of those, such as ppo,a2c.", show_default="none"),
+        str | None, flag("NAMES", "Solvers to leave out of those, such as ppo,a2c.", "none")
     ] = None,
     cost_model: Annotated[
-        str | None,
-        Option(
-            metavar="NAME", help="maestro, traffic or traffic-v2.", show_default="maestro; traffic-v2 in load"
-        ),
+        str | None, flag("NAME", "maestro, traffic or traffic-v2.", "maestro; traffic-v2 in load")
     ] = None,
-    scenario: Annotated[
-        str, Option(metavar="SPEC", help="The scenario of load, as m3e evaluate takes it.")
-    ] = "serving",
-    platform: Annotated[
-        str, Option(metavar="NAME", help="The chip of load: a preset or a TOML file.")
-    ] = "S2",
-    bandwidth: Annotated[
-        float | None, Option(metavar="GB/S", help="That chip's bandwidth, in GB/s.", show_default="its own")
-    ] = None,
+    scenario: Annotated[str, flag("SPEC", "The scenario of load, as m3e evaluate takes it.")] = "serving",
+    platform: Annotated[str, flag("NAME", "The chip of load: a preset or a TOML file.")] = "S2",
+    bandwidth: Annotated[float | None, flag("GB/S", "That chip's bandwidth, in GB/s.", "its own")] = None,
     max_draws: MaxDrawsOption = None,
     workers: WorkersOption = None,
     timeout: TimeoutOption = None,

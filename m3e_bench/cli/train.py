@@ -5,8 +5,6 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
-
 from m3e_bench.cli.options import (
     CostsOption,
     DurationOption,
@@ -20,90 +18,80 @@ from m3e_bench.cli.options import (
     SharingOption,
     SplitOption,
     comma_list,
+    flag,
+    switch,
 )
 
 _TUNED = "the algorithm's"
 
 
-def _flag(unit: str, text: str, default: str) -> Any:
-    return Option(metavar=unit, help=text, show_default=default)
-
-
 def train(
     algo: Annotated[
-        str | None, _flag("NAME", "ppo, a2c, maskable-ppo or group; on scenarios also es.", "ppo")
+        str | None, flag("NAME", "ppo, a2c, maskable-ppo or group; on scenarios also es.", "ppo")
     ] = None,
     workload: Annotated[
-        str | None, _flag("NAMES", "A task, a model or a file. A comma list runs together.", "mix")
+        str | None, flag("NAMES", "A task, a model or a file. A comma list runs together.", "mix")
     ] = None,
-    workloads: Annotated[str | None, _flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
+    workloads: Annotated[str | None, flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
     scenario: ScenarioOption = None,
-    scenarios: Annotated[str | None, _flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
+    scenarios: Annotated[str | None, flag("NAMES", "A comma list: each episode draws one.", "none")] = None,
     duration: DurationOption = None,
     sharing: SharingOption = None,
     jobs: JobsOption = None,
     split: SplitOption = None,
     platform: Annotated[
-        str | None, _flag("NAMES", "A preset or a TOML file. Each episode draws from a comma list.", "S2")
+        str | None, flag("NAMES", "A preset or a TOML file. Each episode draws from a comma list.", "S2")
     ] = None,
-    bandwidth: Annotated[
-        str | None, _flag("GB/S", "In GB/s; one, or a comma list.", "the platform's")
-    ] = None,
+    bandwidth: Annotated[str | None, flag("GB/S", "In GB/s; one, or a comma list.", "the platform's")] = None,
     cost_model: Annotated[
         str | None,
-        _flag("NAMES", "maestro, traffic or traffic-v2; one, or a comma list.", "as in m3e evaluate"),
+        flag("NAMES", "maestro, traffic or traffic-v2; one, or a comma list.", "as in m3e evaluate"),
     ] = None,
-    group_size: Annotated[str | None, _flag("JOBS", "One, or a comma list.", "100 for a task")] = None,
+    group_size: Annotated[str | None, flag("JOBS", "One, or a comma list.", "100 for a task")] = None,
     costs: CostsOption = None,
     allow_missing_costs: MissingCostsOption = False,
-    suite: Annotated[str | None, _flag("NAME", "Draw from this suite's train generator.", "none")] = None,
-    objective: Annotated[str | None, _flag("NAME", "What to minimise.", "as in m3e evaluate")] = None,
-    window: Annotated[str | None, _flag("JOBS", "Jobs on offer at each step, or all.", _TUNED)] = None,
+    suite: Annotated[str | None, flag("NAME", "Draw from this suite's train generator.", "none")] = None,
+    objective: Annotated[str | None, flag("NAME", "What to minimise.", "as in m3e evaluate")] = None,
+    window: Annotated[str | None, flag("JOBS", "Jobs on offer at each step, or all.", _TUNED)] = None,
     order: Annotated[
-        str | None, _flag("NAME", "longest, ends or given, on groups.", "longest; ends for group")
+        str | None, flag("NAME", "longest, ends or given, on groups.", "longest; ends for group")
     ] = None,
-    steps: Annotated[
-        int | None, _flag("STEPS", "Environment steps: a job placed, or a wait.", _TUNED)
-    ] = None,
-    seed: Annotated[int | None, _flag("NUMBER", "The seed of the whole run.", "0")] = None,
+    steps: Annotated[int | None, flag("STEPS", "Environment steps: a job placed, or a wait.", _TUNED)] = None,
+    seed: Annotated[int | None, flag("NUMBER", "The seed of the whole run.", "0")] = None,
     seeds: Annotated[
-        str | None, _flag("NUMBERS", "A comma list: one run for each, and intervals over them.", "one run")
+        str | None, flag("NUMBERS", "A comma list: one run for each, and intervals over them.", "one run")
     ] = None,
-    workers: Annotated[int | None, _flag("PROCESSES", "Seeds to train at once.", "one for each CPU")] = None,
+    workers: Annotated[int | None, flag("PROCESSES", "Seeds to train at once.", "one for each CPU")] = None,
     ray: RayOption = None,
-    learning_rate: Annotated[float | None, _flag("RATE", "At the start; it falls to zero.", _TUNED)] = None,
-    gamma: Annotated[float | None, _flag("SHARE", "The discount for each step.", _TUNED)] = None,
-    width: Annotated[int | None, _flag("UNITS", "The hidden units of M3E's network.", _TUNED)] = None,
-    network: Annotated[str | None, _flag("FILE.py:CLASS", "Your own torch network.", "M3E's")] = None,
+    learning_rate: Annotated[float | None, flag("RATE", "At the start; it falls to zero.", _TUNED)] = None,
+    gamma: Annotated[float | None, flag("SHARE", "The discount for each step.", _TUNED)] = None,
+    width: Annotated[int | None, flag("UNITS", "The hidden units of M3E's network.", _TUNED)] = None,
+    network: Annotated[str | None, flag("FILE.py:CLASS", "Your own torch network.", "M3E's")] = None,
     observation: Annotated[
-        str | None, _flag("NAME", "features, extended (online), or raw for your own network.", _TUNED)
+        str | None, flag("NAME", "features, extended (online), or raw for your own network.", _TUNED)
     ] = None,
-    max_jobs: Annotated[int | None, _flag("JOBS", "The rows of a raw observation.", "all; 64 online")] = None,
-    reward: Annotated[str | None, _flag("FILE.py:NAME", "Your own reward function.", "the objective")] = None,
-    generator: Annotated[str | None, _flag("FILE.py:NAME", "Your own instance generator.", "none")] = None,
-    envs: Annotated[int | None, _flag("EPISODES", "Episodes played at once.", _TUNED)] = None,
-    evaluations: Annotated[int | None, _flag("TIMES", "Held-out evaluations in the run.", "20")] = None,
-    eval_instances: Annotated[int | None, _flag("INSTANCES", "Held-out groups or streams.", "32")] = None,
-    device: Annotated[str | None, _flag("NAME", "The torch device, such as cpu or cuda.", "cpu")] = None,
-    threads: Annotated[int | None, _flag("THREADS", "CPU threads for torch.", "1")] = None,
+    max_jobs: Annotated[int | None, flag("JOBS", "The rows of a raw observation.", "all; 64 online")] = None,
+    reward: Annotated[str | None, flag("FILE.py:NAME", "Your own reward function.", "the objective")] = None,
+    generator: Annotated[str | None, flag("FILE.py:NAME", "Your own instance generator.", "none")] = None,
+    envs: Annotated[int | None, flag("EPISODES", "Episodes played at once.", _TUNED)] = None,
+    evaluations: Annotated[int | None, flag("TIMES", "Held-out evaluations in the run.", "20")] = None,
+    eval_instances: Annotated[int | None, flag("INSTANCES", "Held-out groups or streams.", "32")] = None,
+    device: Annotated[str | None, flag("NAME", "The torch device, such as cpu or cuda.", "cpu")] = None,
+    threads: Annotated[int | None, flag("THREADS", "CPU threads for torch.", "1")] = None,
     init_from: Annotated[
         str | None,
-        _flag("RUN", "Fine-tune a run folder, a checkpoint, `policy` or `online-policy`.", "new weights"),
+        flag("RUN", "Fine-tune a run folder, a checkpoint, `policy` or `online-policy`.", "new weights"),
     ] = None,
     from_scratch: Annotated[
-        bool,
-        Option(
-            "--from-scratch", help="Start from random weights, not from a rule like edf.", show_default="off"
-        ),
+        bool, switch("--from-scratch", "Start from random weights, not from a rule like edf.")
     ] = False,
-    env_version: Annotated[int | None, _flag("NUMBER", "1 or 0, for M3EOnline-v1 or -v0.", "1")] = None,
+    env_version: Annotated[int | None, flag("NUMBER", "1 or 0, for M3EOnline-v1 or -v0.", "1")] = None,
     config: Annotated[
-        Path | None, _flag("FILE", "Settings in TOML, or a run's config.json. Flags override it.", "none")
+        Path | None, flag("FILE", "Settings in TOML, or a run's config.json. Flags override it.", "none")
     ] = None,
     out: OutOption = Path("runs/train"),
     resume: Annotated[
-        bool,
-        Option("--resume", help="Continue the run in --out from its last checkpoint.", show_default="off"),
+        bool, switch("--resume", "Continue the run in --out from its last checkpoint.")
     ] = False,
     overwrite: OverwriteOption = False,
     as_json: JsonOption = False,

@@ -1,6 +1,7 @@
 """A user's own suite, workloads × platforms × bandwidths, from a TOML file or a folder of workloads."""
 
 import itertools
+import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -128,7 +129,7 @@ def _located(suite_file: Path, key: str, item: object) -> str:
         raise InputError(f"{key} must hold names and paths in quotes, not {shown(item)}")
     name = item.partition(":")[0]
     built_in = find_name(name, PLATFORM_NAMES if key == "platforms" else [*TASKS, *MODELS])
-    is_path = "." in name or "/" in name or (len(name) < 256 and (suite_file.parent / name).is_file())
+    is_path = "." in name or "/" in name or os.path.isfile(suite_file.parent / name)  # noqa: PTH113
     return str(suite_file.parent / item) if is_path and not built_in else item
 
 
