@@ -1,12 +1,13 @@
 """What the suites, the runner and the report pass to each other."""
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal
 
 from m3e_bench.verdicts import Verdict
-from m3e_env import ScenarioGenerator
+from m3e_env import Platform, ScenarioGenerator
 from m3e_env.base.checks import positive_number, whole_number
 from m3e_env.base.errors import InputError
 from m3e_env.problem.instance import Instance
@@ -58,6 +59,31 @@ class Case:
     def has_deadlines(self) -> bool:
         """Whether any request of the instance has a deadline."""
         return any(request.deadline is not None for request in self.instance.requests)
+
+
+def labels_of(workload: str, platform: str, instance: Instance) -> dict[str, Scalar]:
+    """The labels that every case of a suite, a study or the command has."""
+    return {
+        "workload": workload,
+        "platform": platform,
+        "bandwidth": instance.bandwidth,
+        "jobs": instance.num_jobs,
+    }
+
+
+def chip_labels(chip: Platform) -> dict[str, Scalar]:
+    """What a comparison of designs says of the chip. A total needs every core's figure."""
+    kinds = []
+    for core, count in Counter(chip.cores).items():
+        sides = f"{core.pixels}×" * (core.pixels > 1) + f"{core.rows}×{core.cols}"
+        array = f"{core.dataflow} {sides}{' flexible' * core.flexible}" if core.dataflow else core.name
+        kinds.append(f"{count} × {array}" + (f", {core.buffer_kb:g} KB" if core.buffer_kb else ""))
+    pes = [core.pes for core in chip.cores]
+    totals: dict[str, Sequence[float]] = {
+        "pes": pes,
+        "buffer_kb": [core.buffer_kb or 0.0 for core in chip.cores],
+    }
+    return {"cores": "; ".join(kinds)} | {key: sum(each) for key, each in totals.items() if all(each)}
 
 
 @dataclass(frozen=True)

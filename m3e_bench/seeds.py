@@ -12,9 +12,9 @@ from scipy import stats
 
 from agents.rl.config import CONFIG, gather_settings
 from m3e_bench.intervals import Estimate
+from m3e_bench.runner.packed_solver import pack_solver
 from m3e_bench.runner.pool import checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.task import FunctionTask, Outcome, Task
 from m3e_bench.suites import train_generator
 from m3e_env import InputError, Solver
@@ -42,11 +42,11 @@ def train_seeds(
         raise InputError("--seeds takes two or more different numbers, as in --seeds 0,1,2")
     gather_settings(config, **settings)  # a mistyped setting is refused before any worker starts
     workers = checked_workers(workers, ray_address)
-    recipe, outcomes = recipe_for("edf", {}, "misses"), {}  # making it checks the worker's version of M3E
+    solver, outcomes = pack_solver("edf", {}, "misses"), {}  # making it checks the worker's version of M3E
     tasks: list[Task] = []
     for seed in seeds:
         call = functools.partial(_train, out / f"seed-{seed}", config, settings | {"seed": seed}, overwrite)
-        tasks.append(FunctionTask(str(seed), f"seed {seed}", b"", recipe, seed, 1, None, "", math.inf, call))
+        tasks.append(FunctionTask(str(seed), f"seed {seed}", b"", solver, seed, 1, None, "", math.inf, call))
 
     def store(task: Task, outcome: Outcome) -> None:
         outcomes[task.seed] = outcome

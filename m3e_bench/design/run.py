@@ -14,9 +14,9 @@ from m3e_bench.design.tables import cores_text
 from m3e_bench.design.trial import OBJECTIVE, SCHEDULER, Judgement, Trial, judge_design, try_design
 from m3e_bench.runner.benchmark import MAX_SEARCHES
 from m3e_bench.runner.keys import digest_of, state_key
+from m3e_bench.runner.packed_solver import pack_solver
 from m3e_bench.runner.pool import Dispatcher, checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.recipe import recipe_for
 from m3e_bench.runner.store import SearchLog
 from m3e_bench.runner.task import FunctionTask, Outcome, Task
 from m3e_env import InputError
@@ -74,10 +74,10 @@ class _StoredTrials:
     _log: SearchLog
 
     def __init__(self, question: Question, designs: int, seed: int, most_draws: int | None) -> None:
-        self._packed, self._recipe = pickle.dumps(question.demand), recipe_for(SCHEDULER, {}, OBJECTIVE)
+        self._packed, self._solver = pickle.dumps(question.demand), pack_solver(SCHEDULER, {}, OBJECTIVE)
         self._designs, self._most_draws, self._asked = designs, most_draws, 0
         self._failure = ""
-        self.inputs = digest_of(state_key(question.demand), repr(question[1:]), self._recipe.key, seed)
+        self.inputs = digest_of(state_key(question.demand), repr(question[1:]), self._solver.key, seed)
         self.progress = RunProgress(designs, 0, "trials")
 
     def resume(self, log: SearchLog) -> None:
@@ -127,7 +127,7 @@ class _StoredTrials:
 
     def _task(self, key: str, function: Callable[..., object], arguments: tuple[Any, ...]) -> Task:
         title, call = f"the trial of {cores_text(arguments[0])}", functools.partial(function, *arguments)
-        return FunctionTask(key, title, self._packed, self._recipe, 0, 1, None, OBJECTIVE, None, call)
+        return FunctionTask(key, title, self._packed, self._solver, 0, 1, None, OBJECTIVE, None, call)
 
 
 def _is_sound(outcome: Outcome) -> bool:

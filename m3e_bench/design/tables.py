@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from m3e_bench.design.answer import Recommendation, Shortfall
 from m3e_bench.design.space import Budget, Candidate
 from m3e_bench.design.trial import SCHEDULER
+from m3e_bench.records import chip_labels
 from m3e_bench.report.requests import verdict_record
 from m3e_bench.report.result_tables import spread
 from m3e_bench.report.table import ReportTable
 from m3e_bench.report.text import NOTHING, counted, duration, joules, percent, with_interval
-from m3e_bench.suites.frozen import chip_labels
 from m3e_env import ScenarioGenerator
 
 

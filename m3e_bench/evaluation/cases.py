@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from m3e_bench.evaluation.scenarios import default_methods, fixed_deadlines, partition_text, scenario_cases
-from m3e_bench.records import Case, Scalar
+from m3e_bench.records import Case, Scalar, chip_labels, labels_of
 from m3e_bench.report.text import first_few
 from m3e_bench.runner.benchmark import common_objective
 from m3e_bench.runner.run_file import stored_flags
 from m3e_bench.suites import Suite, load_suite
-from m3e_bench.suites.frozen import chip_labels, labels_of
 from m3e_bench.suites.own import grid_cases, named_platforms
 from m3e_env import InputError, Instance, Platform, Scenario, ScenarioGenerator, read_scenario
 from m3e_env.base.checks import positive_number, whole_number

@@ -4,9 +4,8 @@ import dataclasses
 import itertools
 from collections.abc import Mapping, Sequence
 
-from m3e_bench.records import Case
+from m3e_bench.records import Case, chip_labels, labels_of
 from m3e_bench.report.text import counted, duration
-from m3e_bench.suites.frozen import chip_labels, labels_of
 from m3e_bench.suites.own import MAX_CASES, named_platforms
 from m3e_env import InputError, Platform, Scenario, ScenarioGenerator
 from m3e_env.base.checks import check_memory, whole_number

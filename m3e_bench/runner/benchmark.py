@@ -10,9 +10,9 @@ from m3e_bench.records import Case, Method, Run, Scalar
 from m3e_bench.runner import machine
 from m3e_bench.runner.keys import digest_of, instance_key, state_key
 from m3e_bench.runner.own_files import changed_files
+from m3e_bench.runner.packed_solver import PackedSolver, pack_solver
 from m3e_bench.runner.pool import checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
-from m3e_bench.runner.recipe import PackedSolver, recipe_for
 from m3e_bench.runner.results_table import RESULTS_NAME, write_results
 from m3e_bench.runner.run_file import read_settings, save_run, searches_of, stored_verdicts
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
@@ -89,13 +89,13 @@ def run_benchmark(
     _check_plan(plan, timeout)
     workers = checked_workers(workers, ray_address)
     instances = [case.instance for case in plan.cases]
-    recipes = {
-        method.label: [recipe_for(name, method.options, objective, instances) for name in method.solvers]
+    solvers = {
+        method.label: [pack_solver(name, method.options, objective, instances) for name in method.solvers]
         for method in plan.methods
     }
-    tasks = _tasks(plan, recipes, timeout)
+    tasks = _tasks(plan, solvers, timeout)
     keys = [task.key for task in tasks]
-    verdict_tasks = _verdict_tasks(plan, recipes, most_draws, timeout)
+    verdict_tasks = _verdict_tasks(plan, solvers, most_draws, timeout)
 
     with claim_folder(out, "benchmark", overwrite=overwrite, resume=True) as folder:
         log = SearchLog(folder.reserve(LOG_NAME))
@@ -106,7 +106,7 @@ def run_benchmark(
         bounded = [_with_bound(case, plan.goal) for case in plan.cases]
         judged, failures = {} if overwrite else stored_verdicts(folder.path), []
         for task in verdict_tasks.values():
-            if any(recipe.key in outdated for recipe in task.checkpoints):
+            if any(solver.key in outdated for solver in task.checkpoints):
                 judged.pop(task.key, None)
         unjudged = {task.key: task for task in verdict_tasks.values() if task.key not in judged}
         pending = _interleaved(list(unjudged.values()), pending)
@@ -135,8 +135,8 @@ def run_benchmark(
         ]
         training = {
             label: records
-            for label, made in recipes.items()
-            if (records := [recipe.training for recipe in made if recipe.training])
+            for label, made in solvers.items()
+            if (records := [solver.training for solver in made if solver.training])
         }
         for (case_name, label), task in verdict_tasks.items():
             if task.key in judged:
@@ -198,22 +198,22 @@ def _check_plan(plan: Run, timeout: float | None) -> None:
             )
 
 
-def _tasks(plan: Run, recipes: dict[str, list[PackedSolver]], timeout: float | None) -> list[Task]:
+def _tasks(plan: Run, solvers: dict[str, list[PackedSolver]], timeout: float | None) -> list[Task]:
     packed = {case: (pickle.dumps(case.instance), instance_key(case.instance)) for case in plan.cases}
     tasks = []
     for case, method, checkpoint, seed in searches_of(plan.cases, plan.methods, plan.seeds):
-        recipe, (instance, contents) = recipes[method.label][checkpoint], packed[case]
+        solver, (instance, contents) = solvers[method.label][checkpoint], packed[case]
         samples, seconds = plan.budget(method)
         if samples is None and seconds is None:
-            samples = recipe.default_samples
-        key = digest_of(contents, recipe.key, samples, seconds, seed, plan.objective)
+            samples = solver.default_samples
+        key = digest_of(contents, solver.key, samples, seconds, seed, plan.objective)
         title = f"{method.label!r} on {case.name!r} with seed {seed}"
-        tasks.append(Task(key, title, instance, recipe, seed, samples, seconds, plan.objective, timeout))
+        tasks.append(Task(key, title, instance, solver, seed, samples, seconds, plan.objective, timeout))
     return tasks
 
 
 def _verdict_tasks(
-    plan: Run, recipes: dict[str, list[PackedSolver]], most_draws: int | None, timeout: float | None
+    plan: Run, solvers: dict[str, list[PackedSolver]], most_draws: int | None, timeout: float | None
 ) -> dict[tuple[str, str], VerdictTask]:
     """For each design of a random scenario, by its first case, and each online method."""
     if most_draws is not None:
@@ -222,8 +222,8 @@ def _verdict_tasks(
     tasks = {}
     for source, case in reversed(firsts.items()):
         packed, cap = pickle.dumps(source), default_cap(case.instance) if most_draws is None else most_draws
-        for label, made in recipes.items():
-            if cap and all(recipe.online for recipe in made):
+        for label, made in solvers.items():
+            if cap and all(solver.online for solver in made):
                 inputs = instance_key(source.pool), state_key(source.scenario), [each.key for each in made]
                 key, title = (
                     digest_of(*inputs, plan.objective, plan.seeds[0], cap),
@@ -256,17 +256,17 @@ def _drop_unsound(plan: Run, keys: Sequence[str], log: SearchLog) -> None:
 
 def _drop_outdated(tasks: Sequence[Task], log: SearchLog, update: bool) -> set[str]:
     """Forget the results of solvers whose weights or modules have changed, and give those solvers' keys."""
-    own = [task for task in tasks if task.recipe.own_source and task.key in log.outcomes]
+    own = [task for task in tasks if task.solver.own_source and task.key in log.outcomes]
     changed = changed_files({task.key: log.outcomes[task.key].get("files", {}) for task in own})
     if changed and not update:
         task = next(task for task in own if task.key in changed)
         raise InputError(
-            f"{log.path.parent}: {changed[task.key]} has changed since {task.recipe.name} read it; "
+            f"{log.path.parent}: {changed[task.key]} has changed since {task.solver.name} read it; "
             "choose another --out, or pass --update to run that method again"
         )
-    outdated = {task.recipe.key for task in own if task.key in changed}
+    outdated = {task.solver.key for task in own if task.key in changed}
     for task in own:
-        if task.recipe.key in outdated:
+        if task.solver.key in outdated:
             log.outcomes.pop(task.key, None)
     return outdated
 

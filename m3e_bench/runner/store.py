@@ -133,11 +133,8 @@ def _line(entry: dict[str, Any]) -> bytes:
 
 def _sound(outcome: Outcome) -> bool:
     expected = _FAILURE if outcome.get("status") in ("failed", "timeout") else _SUCCESS
-    if "files" in outcome and expected is _SUCCESS:
-        return isinstance(outcome["files"], dict) and _sound(
-            {k: v for k, v in outcome.items() if k != "files"}
-        )
-    if {name: type(value) for name, value in outcome.items()} != expected:
+    types = {name: type(value) for name, value in outcome.items()}
+    if types != expected and (expected is _FAILURE or types != expected | {"files": dict}):
         return False
     return expected is _FAILURE or (
         outcome["status"] == "ok"

@@ -11,7 +11,7 @@ import numpy as np
 
 from m3e_bench.records import Scalar, Status
 from m3e_bench.runner.own_files import watching
-from m3e_bench.runner.recipe import PackedSolver
+from m3e_bench.runner.packed_solver import PackedSolver
 from m3e_bench.verdicts import judge
 from m3e_env import InputError, Instance, Mapping, Result, SampleCounter, Schedule, Solver, simulate
 from m3e_env.search.solver import warm_up_search
@@ -26,7 +26,7 @@ class Task:
     key: str
     title: str
     instance: bytes  # pickled once for all of a case's tasks
-    recipe: PackedSolver
+    solver: PackedSolver
     seed: int
     samples: int | None
     seconds: float | None
@@ -50,15 +50,15 @@ class FunctionTask(Task):
 
 
 def failure(task: Task, status: Status, error: str, seconds: float = 0.0) -> Outcome:
-    kind = {"reads_tables": bool(task.recipe.reads_tables), "online": bool(task.recipe.online)}
+    kind = {"reads_tables": bool(task.solver.reads_tables), "online": bool(task.solver.online)}
     return {"status": status, "seconds": seconds, **kind, "error": error[:1000]}
 
 
 def perform(task: Task, on_start: Callable[[], None], on_progress: Callable[[float], None]) -> Outcome:
     """Run the search. `on_start` follows all loading; `on_progress` is called while samples are taken."""
-    if task.recipe.own_source is None:
+    if task.solver.own_source is None:
         return _performed(task, on_start, on_progress)
-    with watching(task.recipe.own_source) as files:
+    with watching(task.solver.own_source) as files:
         outcome = _performed(task, on_start, on_progress)
     return outcome | {"files": files} if files and outcome["status"] == "ok" else outcome
 
@@ -76,9 +76,9 @@ def _performed(task: Task, on_start: Callable[[], None], on_progress: Callable[[
         if isinstance(task, VerdictTask):
             return _judged(task, on_start)
         if isinstance(task, FunctionTask):
-            return {"status": "ok", "result": task.function(task.instance, task.recipe.make(), on_start)}
+            return {"status": "ok", "result": task.function(task.instance, task.solver.make(), on_start)}
         instance = pickle.loads(task.instance)
-        solver = task.recipe.make()
+        solver = task.solver.make()
         warm_up_search(solver, instance, task.objective)  # compiling must not count against the timeout
         on_start()
         result = solver.solve(
@@ -90,7 +90,7 @@ def _performed(task: Task, on_start: Callable[[], None], on_progress: Callable[[
 
 
 def _judged(task: VerdictTask, on_start: Callable[[], None]) -> Outcome:
-    solvers, rng = [recipe.make() for recipe in task.checkpoints], np.random.default_rng(task.seed)
+    solvers, rng = [each.make() for each in task.checkpoints], np.random.default_rng(task.seed)
     source = pickle.loads(task.instance)
     warm_up_search(solvers[0], source(0), task.objective)
 

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from m3e_bench.evaluation.methods import choose_methods
-from m3e_bench.records import Case, Method, Run, Scalar
+from m3e_bench.records import Case, Method, Run, Scalar, labels_of
 from m3e_bench.report import write_report
 from m3e_bench.runner import run_benchmark
-from m3e_bench.suites.frozen import labels_of
 from m3e_env.base.errors import InputError
 from m3e_env.generation.groups import GroupGenerator
 from m3e_env.platform import Platform

@@ -2,18 +2,15 @@
 
 import itertools
 import json
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from m3e_bench.records import Case, Scalar
+from m3e_bench.records import Case, labels_of
 from m3e_bench.suites.recipes import DEFINITIONS, Recipe
 from m3e_env.base.errors import InputError
 from m3e_env.files.documents import Format, only_additions
 from m3e_env.files.storage import write_atomic
-from m3e_env.platform import Platform
-from m3e_env.problem.instance import Instance
 from m3e_env.simulation.mapping import Mapping
 
 FOLDER = Path(__file__).parent / "data"
@@ -46,30 +43,6 @@ class Entry(NamedTuple):
             best_known=self.best_known,
             objective=DEFINITIONS[suite].objective,
         )
-
-
-def labels_of(workload: str, platform: str, instance: Instance) -> dict[str, Scalar]:
-    return {
-        "workload": workload,
-        "platform": platform,
-        "bandwidth": instance.bandwidth,
-        "jobs": instance.num_jobs,
-    }
-
-
-def chip_labels(chip: Platform) -> dict[str, Scalar]:
-    """What a comparison of designs says of the chip. A total needs every core's figure."""
-    kinds = []
-    for core, count in Counter(chip.cores).items():
-        sides = f"{core.pixels}×" * (core.pixels > 1) + f"{core.rows}×{core.cols}"
-        array = f"{core.dataflow} {sides}{' flexible' * core.flexible}" if core.dataflow else core.name
-        kinds.append(f"{count} × {array}" + (f", {core.buffer_kb:g} KB" if core.buffer_kb else ""))
-    pes = [core.pes for core in chip.cores]
-    totals: dict[str, Sequence[float]] = {
-        "pes": pes,
-        "buffer_kb": [core.buffer_kb or 0.0 for core in chip.cores],
-    }
-    return {"cores": "; ".join(kinds)} | {key: sum(each) for key, each in totals.items() if all(each)}
 
 
 def frozen_path(suite: str, split: str, folder: Path = FOLDER) -> Path:

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from m3e_bench.records import Case
-from m3e_bench.suites.frozen import chip_labels, labels_of
+from m3e_bench.records import Case, chip_labels, labels_of
 from m3e_env.base.checks import check_memory, positive_number, whole_number
 from m3e_env.base.errors import InputError, errors_at
 from m3e_env.costs.built_in import DEFAULT_COST_MODEL

@@ -5,7 +5,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from m3e_bench.runner import own_files, run_benchmark
-from m3e_bench.runner.recipe import PackedSolver
+from m3e_bench.runner.packed_solver import PackedSolver
 from m3e_env import InputError
 from tests.runner.helpers import small_cases
 
@@ -47,10 +47,10 @@ def test_retrained_weights_are_never_answered_from_the_store(
     (tmp_path / "mine.py").write_text(SOLVER.format(at_import=at_import, core=core))
     train(tmp_path, 0)
 
-    def make_as_a_worker_does(recipe, make=PackedSolver.make):
+    def make_as_a_worker_does(solver, make=PackedSolver.make):
         for name in [name for name in sys.modules if name.startswith("m3e_solver_")]:
             monkeypatch.delitem(sys.modules, name)
-        return make(recipe)
+        return make(solver)
 
     monkeypatch.setattr(PackedSolver, "make", make_as_a_worker_does)
 

@@ -13,7 +13,7 @@ from m3e_bench.records import Case, Method
 from m3e_bench.runner import load_run, run_benchmark, worker
 from m3e_bench.runner.keys import code_key
 from m3e_bench.runner.machine import allowed_cpus
-from m3e_bench.runner.recipe import recipe_for
+from m3e_bench.runner.packed_solver import pack_solver
 from m3e_bench.runner.store import SearchLog
 from m3e_env import InputError, Mapping, Solver, lower_bound, simulate
 from m3e_env.base.checks import usable_cpus
@@ -182,15 +182,15 @@ def test_a_solver_refuses_through_check_supports_before_any_search(tmp_path, mon
 
 def test_keys_follow_the_contents_of_files_and_not_their_paths(tmp_path):
     def key(name, **options):
-        return recipe_for(name, options, "makespan").key
+        return pack_solver(name, options, "makespan").key
 
     copy = Path(shutil.copy(SOLVERS, tmp_path / "copy.py"))
-    original, recipe = key(f"{SOLVERS}:guess"), recipe_for(f"{copy}:guess", {}, "makespan")
-    assert recipe.key == original != key(f"{SOLVERS}:chatty")
+    original, solver = key(f"{SOLVERS}:guess"), pack_solver(f"{copy}:guess", {}, "makespan")
+    assert solver.key == original != key(f"{SOLVERS}:chatty")
     copy.write_text(copy.read_text() + "# edited\n")
     assert key(f"{copy}:guess") != original
     with pytest.raises(InputError, match="changed after the run began"):
-        recipe.make()
+        solver.make()
 
     magma, warm, keys = make_solver("magma"), tmp_path / "warm.json", set()
     for seed in (0, 1):
@@ -210,11 +210,11 @@ def test_the_source_digest_follows_the_solvers_code_and_not_its_place(tmp_path):
 
 
 def test_results_of_other_source_load_but_are_not_reused(finished, folder, monkeypatch, caplog):
-    monkeypatch.setattr("m3e_bench.runner.recipe.code_key", lambda: "upgraded")
+    monkeypatch.setattr("m3e_bench.runner.packed_solver.code_key", lambda: "upgraded")
     with pytest.raises(InputError, match="would drop 12 of the 12 results"):
         run_benchmark(small_cases(), METHODS, folder, **SETTINGS)
     assert load_run(folder).rows == finished[0].rows
-    recipe_for("lpt", {}, "makespan").make()
+    pack_solver("lpt", {}, "makespan").make()
     assert "a worker's M3E source is not the one" in caplog.text
 
 
@@ -227,7 +227,7 @@ def test_a_solver_registered_in_this_process_runs_and_is_keyed_by_its_state(tmp_
                 counter.score(Mapping(queues))
 
         register_solver("one-core", OneCore)
-        return recipe_for("one-core", {}, "makespan").key
+        return pack_solver("one-core", {}, "makespan").key
 
     monkeypatch.setattr(registry, "_registered", {})
     assert register(0) == register(0) != register(1)

@@ -47,7 +47,7 @@ class PackedSolver:
         return make_solver(self.name, **unpacked)
 
 
-def recipe_for(
+def pack_solver(
     name: str, options: dict[str, Any], objective: str, instances: Iterable[Instance] = ()
 ) -> PackedSolver:
     """The solver is made once here, so that what it does not support is refused before any search."""
