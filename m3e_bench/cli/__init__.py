@@ -52,9 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except MemoryError:
         _fail("out of memory; use fewer jobs or fewer workers", 1)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message()} (see --help)", 2)
     except Exception as error:
-        if hasattr(error, "format_message"):  # a usage error, whose class differs between Typer's releases
-            _fail(f"{error.format_message()} (see --help)", 2)
         from m3e_env.base.errors import InputError
 
         if not isinstance(error, InputError):

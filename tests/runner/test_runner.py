@@ -12,14 +12,13 @@ from agents import make_solver, register_solver, registry
 from m3e_bench.records import Case, Method
 from m3e_bench.runner import load_run, run_benchmark, worker
 from m3e_bench.runner.keys import code_key
-from m3e_bench.runner.machine import allowed_cpus
 from m3e_bench.runner.packed_solver import pack_solver
 from m3e_bench.runner.store import SearchLog
 from m3e_env import InputError, Mapping, Solver, lower_bound, simulate
-from m3e_env.base.checks import usable_cpus
 from tests.runner.helpers import (
     ROOT,
     SOLVERS,
+    InProcess,
     in_process,
     run_realtime,
     small_cases,
@@ -264,6 +263,7 @@ def test_without_a_timeout_a_silent_search_is_ended(tmp_path, monkeypatch):
 RESUMABLE = f"""
 from m3e_bench.records import Method
 from m3e_bench.runner import run_benchmark
+from tests.runner.helpers import InProcess
 from tests.runner.helpers import small_cases
 method = Method("mine", {f"{SOLVERS}:counted"!r}, {{"folder": "."}})
 run_benchmark(small_cases(), [method], "out", seeds=3, workers=1)
@@ -365,9 +365,8 @@ def test_a_damaged_line_is_named(folder, damage):
         load_run(folder)
 
 
-@pytest.mark.parametrize(
-    ("quota", "most"), [("50000 100000", 1), ("150000 100000", 1), ("max 100000", 10**6)]
-)
-def test_a_container_quota_limits_the_workers(tmp_path, quota, most):
-    (tmp_path / "cpu.max").write_text(quota + "\n")
-    assert allowed_cpus(tmp_path) == min(most, usable_cpus())
+def test_a_container_quota_limits_the_workers(tmp_path, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    monkeypatch.setattr("m3e_bench.runner.pool.Worker", InProcess)
+    hardware = run_benchmark(small_cases(), ["lpt"], tmp_path).hardware
+    assert (hardware["cpus"], hardware["workers"]) == (1, 1)
