@@ -72,6 +72,11 @@ def test_a_tenants_paired_difference_is_that_of_its_two_shares():
     assert line["p99_latency_seconds"] == pytest.approx(107e-9)
 
 
+def test_the_page_defines_a_gap_of_tardiness_by_tardiness(tmp_path, no_rendering):
+    run = dataclasses.replace(run_with({"always": [9] * 5}), objective="tardiness")
+    assert "A gap is a search's tardiness less" in write_report(run, tmp_path).read_text(encoding="utf-8")
+
+
 def test_antt_breaks_a_tie_of_misses():
     run = run_with({"waits": [0] * 5, "goes first": [9] * 5})
     lax = [
