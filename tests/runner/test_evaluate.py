@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from agents import make_solver
 from agents.rl.policy.checkpoint import BEST, Checkpoint, TrainingCost
 from agents.rl.policy.inference import weight_shapes
+from m3e_bench.cli.options import comma_list
 from m3e_bench.evaluation.cases import Selection, missing_kinds, subset
 from m3e_bench.evaluation.files import file_names
 from m3e_bench.evaluation.methods import choose_methods, parse_method
@@ -179,6 +180,10 @@ def test_a_policy_is_a_greedy_pass_and_a_best_of_many(budget, sampled):
     methods, _ = choose_methods(["lpt"], ["policy"], *budget)
     expected = [("lpt", None, None), ("policy (greedy)", 1, None), *sampled]
     assert [(method.label, method.samples, method.seconds) for method in methods] == expected
+
+
+def test_a_list_of_more_bytes_than_a_file_name_may_have_is_a_list():
+    assert comma_list("模型," * 50) == ["模型"] * 50
 
 
 def test_a_subset_is_stated():
