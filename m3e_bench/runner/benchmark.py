@@ -8,16 +8,16 @@ from pathlib import Path
 
 from m3e_bench.records import Case, Method, Run, Scalar
 from m3e_bench.runner import machine
-from m3e_bench.runner.keys import digest_of, instance_key, state_key
+from m3e_bench.runner.keys import digest_of, instance_key
 from m3e_bench.runner.own_files import changed_files
 from m3e_bench.runner.packed_solver import PackedSolver, pack_solver
 from m3e_bench.runner.pool import checked_workers, dispatching
 from m3e_bench.runner.progress import RunProgress
 from m3e_bench.runner.results_table import RESULTS_NAME, write_results
-from m3e_bench.runner.run_file import read_settings, save_run, searches_of, stored_verdicts
+from m3e_bench.runner.run_file import read_settings, save_run, searches_of
 from m3e_bench.runner.store import LOG_NAME, SearchLog, row_of
 from m3e_bench.runner.task import Outcome, Task, VerdictTask, holds_up
-from m3e_bench.verdicts import default_cap
+from m3e_bench.runner.verdict_log import VERDICTS_NAME, verdict_log, verdict_tasks, verdicts_in
 from m3e_env import InputError
 from m3e_env.base.checks import MAX_SEED, positive_number, whole_number
 from m3e_env.base.errors import notify
@@ -86,6 +86,7 @@ def run_benchmark(
         notes=tuple(notes),
     )
     timeout = None if timeout is None else positive_number("timeout", timeout)
+    most_draws = None if most_draws is None else whole_number("the most draws", most_draws, 0, MAX_SEARCHES)
     _check_plan(plan, timeout)
     workers = checked_workers(workers, ray_address)
     instances = [case.instance for case in plan.cases]
@@ -95,32 +96,34 @@ def run_benchmark(
     }
     tasks = _tasks(plan, solvers, timeout)
     keys = [task.key for task in tasks]
-    verdict_tasks = _verdict_tasks(plan, solvers, most_draws, timeout)
+    judging = verdict_tasks(plan, solvers, most_draws, timeout)
+    asked = {task.key: task for task in judging.values()}
 
     with claim_folder(out, "benchmark", overwrite=overwrite, resume=True) as folder:
         log = SearchLog(folder.reserve(LOG_NAME))
         folder.reserve(RESULTS_NAME)  # a clash with a user's file is found before the work, not after
         _drop_unsound(plan, keys, log)
-        outdated = _drop_outdated(tasks, log, update)
+        verdicts, failures = verdict_log(folder.reserve(VERDICTS_NAME)), []
+        outdated = _outdated(tasks, log, update) | _outdated(list(asked.values()), verdicts, update)
+        # Verdicts go first: they may be known as outdated only through the searches.
+        verdicts.forget(
+            key for key, task in asked.items() if outdated & {each.key for each in task.checkpoints}
+        )
+        log.forget(task.key for task in tasks if task.solver.key in outdated)
         pending = _pending(tasks, log, update)
         bounded = [_with_bound(case, plan.goal) for case in plan.cases]
-        judged, failures = {} if overwrite else stored_verdicts(folder.path), []
-        for task in verdict_tasks.values():
-            if any(solver.key in outdated for solver in task.checkpoints):
-                judged.pop(task.key, None)
-        unjudged = {task.key: task for task in verdict_tasks.values() if task.key not in judged}
-        pending = _interleaved(list(unjudged.values()), pending)
+        pending = _interleaved([task for key, task in asked.items() if key not in verdicts.outcomes], pending)
 
         def store(task: Task, outcome: Outcome) -> None:
             if not isinstance(task, VerdictTask):
                 log.add(task.key, outcome)
-            elif outcome["status"] != "ok":
+            elif outcome["status"] == "ok":
+                verdicts.add(task.key, outcome)
+            else:
                 failures.append(f"There is no verdict for {task.title}: {outcome['error']}")
-            elif outcome["verdict"] is not None:
-                judged[task.key] = outcome["verdict"]
 
         if pending:
-            total = len({*keys, *(task.key for task in verdict_tasks.values())})
+            total = len({*keys, *asked})
             progress = RunProgress(total, total - len(pending))
             with dispatching(len(pending), store, progress, workers, ray_address) as dispatcher:
                 dispatcher.run(pending, last=True)
@@ -138,9 +141,6 @@ def run_benchmark(
             for label, made in solvers.items()
             if (records := [solver.training for solver in made if solver.training])
         }
-        for (case_name, label), task in verdict_tasks.items():
-            if task.key in judged:
-                plan.verdicts.setdefault(case_name, {})[label] = judged[task.key]
         run = dataclasses.replace(
             plan,
             cases=bounded,
@@ -149,10 +149,13 @@ def run_benchmark(
             versions=versions,
             hardware=hardware,
             notes=(*plan.notes, *sorted(failures)),
+            verdicts=verdicts_in(verdicts, judging),
         )
         with folder.staging(replace_all=True) as stage:
             log.write_copy(stage / LOG_NAME, keys)
-            save_run(run, keys, {pair: task.key for pair, task in verdict_tasks.items()}, stage)
+            if kept := [key for key in verdicts.outcomes if not update or key in asked]:
+                verdicts.write_copy(stage / VERDICTS_NAME, kept)
+            save_run(run, keys, stage)
             write_results(run, stage)
             if write_more is not None:
                 write_more(run, stage)
@@ -212,29 +215,6 @@ def _tasks(plan: Run, solvers: dict[str, list[PackedSolver]], timeout: float | N
     return tasks
 
 
-def _verdict_tasks(
-    plan: Run, solvers: dict[str, list[PackedSolver]], most_draws: int | None, timeout: float | None
-) -> dict[tuple[str, str], VerdictTask]:
-    """For each design of a random scenario, by its first case, and each online method."""
-    if most_draws is not None:
-        most_draws = whole_number("the most draws", most_draws, 0, MAX_SEARCHES)
-    firsts = {case.source: case for case in reversed(plan.cases) if case.source and case.source.draws}
-    tasks = {}
-    for source, case in reversed(firsts.items()):
-        packed, cap = pickle.dumps(source), default_cap(case.instance) if most_draws is None else most_draws
-        for label, made in solvers.items():
-            if cap and all(solver.online for solver in made):
-                inputs = instance_key(source.pool), state_key(source.scenario), [each.key for each in made]
-                key, title = (
-                    digest_of(*inputs, plan.objective, plan.seeds[0], cap),
-                    f"{label!r} on the draws of {case.name!r}",
-                )
-                tasks[case.name, label] = VerdictTask(
-                    key, title, packed, made[0], plan.seeds[0], 1, None, plan.objective, timeout, made, cap
-                )
-    return tasks
-
-
 def _drop_unsound(plan: Run, keys: Sequence[str], log: SearchLog) -> None:
     """A stored result counts only once its mapping has been scored again."""
     cases = {
@@ -254,8 +234,8 @@ def _drop_unsound(plan: Run, keys: Sequence[str], log: SearchLog) -> None:
         notify(f"{log.path}: the simulator does not confirm {len(unsound):,} of its results, which run again")
 
 
-def _drop_outdated(tasks: Sequence[Task], log: SearchLog, update: bool) -> set[str]:
-    """Forget the results of solvers whose weights or modules have changed, and give those solvers' keys."""
+def _outdated(tasks: Sequence[Task], log: SearchLog, update: bool) -> set[str]:
+    """The keys of the solvers whose weights or modules have changed since they gave a result in `log`."""
     own = [task for task in tasks if task.solver.own_source and task.key in log.outcomes]
     changed = changed_files({task.key: log.outcomes[task.key].get("files", {}) for task in own})
     if changed and not update:
@@ -264,11 +244,7 @@ def _drop_outdated(tasks: Sequence[Task], log: SearchLog, update: bool) -> set[s
             f"{log.path.parent}: {changed[task.key]} has changed since {task.solver.name} read it; "
             "choose another --out, or pass --update to run that method again"
         )
-    outdated = {task.solver.key for task in own if task.key in changed}
-    for task in own:
-        if task.solver.key in outdated:
-            log.outcomes.pop(task.key, None)
-    return outdated
+    return {task.solver.key for task in own if task.key in changed}
 
 
 def _pending(tasks: Sequence[Task], log: SearchLog, update: bool) -> list[Task]:

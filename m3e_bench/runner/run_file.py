@@ -48,8 +48,8 @@ def searches_of(
                     yield case, method, checkpoint, seed
 
 
-def save_run(run: Run, keys: Sequence[str], verdict_keys: dict[tuple[str, str], str], folder: Path) -> None:
-    """`keys` name each row's line in the log. `verdict_keys` identify verdicts, by case and method."""
+def save_run(run: Run, keys: Sequence[str], folder: Path) -> None:
+    """`keys` name each row's line in the log."""
     tensors: dict[str, np.ndarray] = {}
     for index, case in enumerate(run.cases):
         for field, suffix in _INSTANCES.items():
@@ -64,9 +64,9 @@ def save_run(run: Run, keys: Sequence[str], verdict_keys: dict[tuple[str, str], 
         "cases": [_fields(case) | _fingerprints(case) for case in run.cases],
         "rows": keys,
         "verdicts": [
-            {"key": key, "case": case, "method": label, "verdict": run.verdicts[case][label].stored()}
-            for (case, label), key in verdict_keys.items()
-            if label in run.verdicts.get(case, ())
+            {"case": case, "method": label, "verdict": verdict.stored()}
+            for case, verdicts in run.verdicts.items()
+            for label, verdict in verdicts.items()
         ],
     }
     _FORMAT.write(folder / RUN_NAME, _plain(document), indent=1)
@@ -75,16 +75,6 @@ def save_run(run: Run, keys: Sequence[str], verdict_keys: dict[tuple[str, str], 
 def read_settings(folder: Path) -> dict[str, Any]:
     stored = _FORMAT.read(folder / RUN_NAME, [*_SETTINGS, "methods", "cases", "rows"], ["verdicts"])
     return {"verdicts": [], **stored}
-
-
-def stored_verdicts(folder: Path) -> dict[str, Verdict]:
-    """By key, those of the folder's last finished run. What cannot be read is drawn again."""
-    try:
-        return {
-            each["key"]: Verdict.from_stored(each["verdict"]) for each in read_settings(folder)["verdicts"]
-        }
-    except (InputError, *_DAMAGE):
-        return {}
 
 
 def stored_flags(folder: Path, cases: Sequence[Case]) -> dict[str, str]:

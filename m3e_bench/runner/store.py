@@ -60,8 +60,7 @@ class SearchLog:
 
     def add(self, key: str, outcome: Outcome) -> None:
         if self._version != self._format.version:  # one file never mixes versions
-            self.write_copy(self.path, self.outcomes)
-            self._version, self._whole_bytes = self._format.version, self.path.stat().st_size
+            self._rewrite()
         content = _line({"key": key, **outcome})
         if not self._whole_bytes:
             content = _line(self._format.header) + content
@@ -80,6 +79,16 @@ class SearchLog:
             ) from error
         self._whole_bytes += len(content)
         self.outcomes[key] = outcome
+
+    def forget(self, keys: Iterable[str]) -> None:
+        """From the file too, so that no run that resumes can take them up again."""
+        if gone := self.outcomes.keys() & keys:
+            self.outcomes = {key: outcome for key, outcome in self.outcomes.items() if key not in gone}
+            self._rewrite()
+
+    def _rewrite(self) -> None:
+        self.write_copy(self.path, self.outcomes)
+        self._version, self._whole_bytes = self._format.version, self.path.stat().st_size
 
     def write_copy(self, path: Path, keys: Iterable[str]) -> None:
         """A log of only these searches, in this order."""

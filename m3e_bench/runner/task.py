@@ -99,7 +99,8 @@ def _judged(task: VerdictTask, on_start: Callable[[], None]) -> Outcome:
         on_start()  # the timeout is for each draw
         return one_pass(solver, instance, task.objective, seed)
 
-    return {"status": "ok", "verdict": judge(source, schedule, task.most_draws)}
+    verdict = judge(source, schedule, task.most_draws)
+    return {"status": "ok", "verdict": verdict and verdict.stored()}
 
 
 def one_pass(solver: Solver, instance: Instance, objective: str, seed: int = 0) -> Schedule:

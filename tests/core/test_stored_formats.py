@@ -10,7 +10,9 @@ from agents.rl.config import make_config
 from m3e_bench.design.run import trial_log
 from m3e_bench.design.trial import Judgement, Trial
 from m3e_bench.runner import store
+from m3e_bench.runner.verdict_log import verdict_log
 from m3e_bench.suites.own import read_settings
+from m3e_bench.verdicts import Verdict
 from m3e_env import InputError
 from m3e_env.files.documents import Format
 from m3e_env.files.table import migrated_table
@@ -59,6 +61,8 @@ def test_the_logs_of_release_3_open():
     *trials, verdict = (each["result"] for each in trial_log(SAMPLES / "trials-v1.jsonl").outcomes.values())
     assert len([Trial(*each) for each in trials]) == 2
     assert Judgement.from_stored(verdict).verdict.on_time == "yes"
+    (judged,) = verdict_log(SAMPLES / "verdicts-v1.jsonl").outcomes.values()
+    assert Verdict.from_stored(judged["verdict"]).draws == 20
 
 
 def test_an_old_search_log_migrates_and_grows_in_the_new_version(tmp_path, monkeypatch):

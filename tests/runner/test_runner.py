@@ -263,7 +263,6 @@ def test_without_a_timeout_a_silent_search_is_ended(tmp_path, monkeypatch):
 RESUMABLE = f"""
 from m3e_bench.records import Method
 from m3e_bench.runner import run_benchmark
-from tests.runner.helpers import InProcess
 from tests.runner.helpers import small_cases
 method = Method("mine", {f"{SOLVERS}:counted"!r}, {{"folder": "."}})
 run_benchmark(small_cases(), [method], "out", seeds=3, workers=1)
