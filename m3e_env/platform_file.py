@@ -157,6 +157,8 @@ def write_platform(path: PathLike, platform: Platform, comment: str = "") -> Non
     top = {"version": _FORMAT.version, **_changed(platform, "cores", "energy")}
     tables = [("", {**top, "clock_ghz": platform.clock_ghz})]
     for core, same in itertools.groupby(platform.cores):
+        if core.dataflow is None and (others := sorted(_changed(core, "name"))):
+            raise InputError(f"a platform file gives a core with no array only a name, and no {others[0]}")
         tables.append(("[[cores]]", {"count": len(list(same)), **_changed(core)}))
     if energy := _changed(platform.energy):
         tables.append(("[energy]", energy))

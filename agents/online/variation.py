@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from m3e_env import Instance, Request
+from m3e_env.problem.instance import request_tenants
 
 _AS_FRAMES = 0.4  # of the variations
 
@@ -21,7 +22,7 @@ def varied(instance: Instance, rng: np.random.Generator) -> Instance:
 def _as_frames(instance: Instance, rng: np.random.Generator) -> Instance:
     """A request is due in its tenant's mean gap, at a pace that the tightest tenant can just keep, or not."""
     graph = instance.graph
-    tenants = np.array([instance.tenants[request.jobs[0]] for request in instance.requests])
+    tenants = np.array(request_tenants(instance))
     gaps = np.full(len(tenants), np.ptp(graph.arrival))
     for tenant in np.unique(tenants):
         arrivals = graph.arrival[tenants == tenant]

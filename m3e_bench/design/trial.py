@@ -16,6 +16,7 @@ from m3e_bench.verdicts import FIRST_SEED, MOST_MISSED, Verdict, default_cap, ju
 from m3e_env import InputError, Instance, Scenario, ScenarioGenerator, Schedule, Solver
 from m3e_env.analysis import answers
 from m3e_env.base.arrays import Floats
+from m3e_env.problem.instance import request_tenants
 
 SCHEDULER, OBJECTIVE = "online-policy", "misses"
 _FEW_DRAWS, _MOST_DRAWS = 8, 200
@@ -181,7 +182,7 @@ def loads(instance: Instance, demand: Demand) -> dict[str, float]:
     if instance.forecast is not None:
         instance = instance.select_jobs(range(instance.num_jobs), latency=instance.forecast)
     graph = instance.graph
-    owner = np.array([instance.tenants[request.jobs[0]] for request in instance.requests], object)
+    owner = np.array(request_tenants(instance), object)
     due = graph.deadline < np.inf
     allowed = np.maximum(graph.deadline - graph.arrival, 1.0)
     cycles = demand.scenario.duration / instance.to_seconds(1.0)

@@ -78,7 +78,7 @@ def _job_tip(schedule: Schedule, job: int) -> str:
 
 def _request_tip(schedule: Schedule, index: int) -> str:
     instance, request, end = schedule.instance, schedule.instance.requests[index], schedule.request_end[index]
-    title = f"request {index} of tenant {instance.tenants[min(request.jobs)][:200]}"
+    title = f"request {index} of tenant {instance.tenants[request.jobs[0]][:200]}"
     if schedule.dropped[index]:
         jobs = list(request.jobs)
         skipped, busy = schedule.skipped[jobs], (schedule.end[jobs] - schedule.start[jobs]).sum()

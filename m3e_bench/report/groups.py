@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from m3e_bench.records import Case
+from m3e_env.problem.instance import request_tenants
 
 _MOST_PLATFORMS, _MOST_WORKLOADS = 8, 8
 
@@ -95,7 +96,7 @@ def _noise(case: Case) -> np.ndarray:
 def _jobs_key(case: Case) -> int:
     instance = case.instance
     if "seed" in case.labels or ("requests" in instance.features and instance.job_names[0] != "job0"):
-        return hash(tuple(instance.tenants[request.jobs[0]] for request in instance.requests))
+        return hash(tuple(request_tenants(instance)))
     sizes = None if instance.macs is None else instance.macs.tobytes()
     if sizes is None and instance.job_names[0] == "job0":  # bare tables: only their numbers identify the jobs
         sizes = instance.latency.tobytes()

@@ -27,7 +27,7 @@ from m3e_env.files.table import (
     migrated_table,
     write_marked_table,
 )
-from m3e_env.files.text import listed_lines, read_text, shown
+from m3e_env.files.text import read_text, shown
 from m3e_env.platform import Platform
 from m3e_env.platform_file import resolve_platform
 from m3e_env.problem.instance import Instance
@@ -310,9 +310,7 @@ class _MeasuredJobs:
                 self._strangers.setdefault(given, {})[job] = row.line
             if cell := header.cell(row, "predecessors"):
                 self._listed.setdefault(job, {}).setdefault(cell, row.line)
-        if 0 < len(no_tenant) < repeats.total():  # as where a spreadsheet's cells were merged
-            self.table.note(f"rows with no tenant belong to {shown(stem)} ({listed_lines(no_tenant)})")
-        self.table.note_like_tenants(tenant for tenant, _, _ in repeats)
+        self.table.note_doubtful_tenants(dict.fromkeys(tenant for tenant, _, _ in repeats), no_tenant)
         return repeats.total()
 
     def _check_spellings(self) -> None:

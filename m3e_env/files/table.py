@@ -12,6 +12,7 @@ import types
 import unicodedata
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from pathlib import Path
 from typing import NamedTuple
 
 from m3e_env.base.checks import LARGEST_COST, MAX_JOBS, MAX_SIZE, SMALLEST_COST
@@ -23,6 +24,7 @@ from m3e_env.files.text import listed_lines, shown
 MAX_LINES = MAX_JOBS
 MAX_LINE_LENGTH = 20_000
 HEAD_ROWS = 100  # the delimiter, the header and the format are all found within these
+NO_TENANT = "rows with no tenant"  # how a notice begins
 _COUNTED_CELLS = 32
 _ROWS_A_CHUNK = 4096
 
@@ -137,10 +139,12 @@ class TextTable:
     def note(self, notice: str) -> None:
         self._notes.append(notice)
 
-    def note_like_tenants(self, tenants: Iterable[str]) -> None:
-        """A slip in a tenant's name gives those rows to a tenant of their own."""
+    def note_doubtful_tenants(self, tenants: Collection[str], unlabelled: list[int]) -> None:
+        """A slip in a name makes a tenant of its own, as do the `unlabelled` lines of merged cells."""
+        if unlabelled and len(tenants) > 1:
+            self.note(f"{NO_TENANT} belong to {shown(Path(self.path).stem)} ({listed_lines(unlabelled)})")
         spellings: dict[str, str] = {}
-        for tenant in dict.fromkeys(tenants):
+        for tenant in tenants:
             if (first := spellings.setdefault(loosely_spelled(tenant), tenant)) != tenant:
                 both = f"{shown(first)} and {shown(tenant)}"
                 self.note(f"{both} are two tenants; if they are one, spell them alike")

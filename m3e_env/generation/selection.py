@@ -13,6 +13,7 @@ from m3e_env.base.arrays import Flags
 from m3e_env.base.errors import InputError, errors_at, unknown_name
 from m3e_env.costs.measured import costs_header, measured_instance
 from m3e_env.files.storage import PathLike
+from m3e_env.files.table import NO_TENANT, loosely_spelled
 from m3e_env.files.text import shown
 from m3e_env.generation.tenant import Tenant
 from m3e_env.platform import Platform
@@ -29,7 +30,8 @@ def measured_jobs(tenant: Tenant, path: PathLike, chip: Platform, leaders: Colle
     is_own_file = len(set(measured.tenants)) == 1 and tenant.name == Path(path).stem
     if is_labelled and not is_own_file:
         with errors_at(path):
-            if not (rows := _own_rows(tenant, measured.tenants, measured.edges.tolist(), leaders)):
+            rows = _own_rows(tenant, measured.tenants, measured.edges.tolist(), leaders, measured.notices)
+            if not rows:
                 cause = unknown_name("tenant", tenant.name, measured.tenants)
                 raise InputError(f"{cause} Rows serve any tenant only in a file with no column tenant")
     if "predecessors" in header.columns:
@@ -45,7 +47,9 @@ def own_layers(tenant: Tenant, everyone: Sequence[Tenant], leaders: Collection[s
     # Some readers put the file's name before each tenant's.
     names = {each: each if each == tenant.name else each.partition("/")[2] or each for each in whole.tenants}
     owners = [names[layer.tenant] for layer in whole.layers]
-    if rows := _own_rows(tenant, owners, whole.edges, leaders):
+    with errors_at(whole.name):
+        rows = _own_rows(tenant, owners, whole.edges, leaders, whole.notices)
+    if rows:
         return whole.of_tenant(owners[rows[0]])
     is_mistyped = difflib.get_close_matches(tenant.name.lower(), map(str.lower, names.values()), cutoff=0.8)
     if is_mistyped or any(each.name in owners and each.model == tenant.model for each in everyone):
@@ -55,7 +59,11 @@ def own_layers(tenant: Tenant, everyone: Sequence[Tenant], leaders: Collection[s
 
 
 def _own_rows(
-    tenant: Tenant, owners: Sequence[str], edges: Iterable[Sequence[int]], leaders: Collection[str]
+    tenant: Tenant,
+    owners: Sequence[str],
+    edges: Iterable[Sequence[int]],
+    leaders: Collection[str],
+    notices: Iterable[str],
 ) -> list[int]:
     """The rows under the tenant's name. Only `after` can make a request wait for another tenant's."""
     name, *awaited = (unicodedata.normalize("NFC", each.strip()) for each in (tenant.name, *leaders))
@@ -65,7 +73,17 @@ def _own_rows(
                 f"one of its jobs has a predecessor in the tenant {shown(owners[first])}; "
                 f"let it follow that tenant with after = {shown(owners[first])}, or remove the predecessor"
             )
-    return [row for row, owner in enumerate(owners) if owner == name]
+    rows = [row for row, owner in enumerate(owners) if owner == name]
+    # Where other rows may be meant as its own too, it would run without them.
+    for notice in notices if rows else ():
+        if NO_TENANT in notice:
+            raise InputError(f"{notice[notice.index(NO_TENANT) :]}; give each its tenant")
+    for owner in dict.fromkeys(owners) if rows else ():
+        if owner != name and loosely_spelled(owner) == loosely_spelled(name):
+            raise InputError(
+                f"it has the tenants {shown(name)} and {shown(owner)}; spell them alike, or far apart"
+            )
+    return rows
 
 
 def allowed_cores(tenant: Tenant, chip: Platform) -> Flags:

@@ -87,7 +87,7 @@ def read_layer_table(header: Header) -> LayerTable:
     numbers = NumberReader(table, [index for name, index in header.columns.items() if name in _SIZES])
     stem = Path(table.path).stem
     positions: Counter[str] = Counter()
-    layers, listed, notices, operator_rows = [], [], [], []
+    layers, listed, notices, operator_rows, no_tenant = [], [], [], [], []
     for row in header.full_rows():
         if notice := header.cell(row, "notice"):
             notices.append(label_from(notice))
@@ -100,7 +100,10 @@ def read_layer_table(header: Header) -> LayerTable:
         _refuse_filled(header, row, _GRAPH_COLUMNS, "a row without an operator")
         sizes = _sizes(header, numbers, row, kind)
         sizes["has_weights"] = _answer(header, row, "has_weights")
-        name, tenant = label_from(header.cell(row, "name")), label_from(header.cell(row, "tenant")) or stem
+        name, tenant = label_from(header.cell(row, "name")), label_from(header.cell(row, "tenant"))
+        if not tenant:
+            tenant = stem
+            no_tenant.append(row.line)
         position = positions[tenant]
         if header.cell(row, "position"):
             position = numbers.whole(row, header.columns["position"], "position", low=0)
@@ -113,7 +116,7 @@ def read_layer_table(header: Header) -> LayerTable:
             listed.append((len(layers) - 1, row.line, cell))
     if not layers:
         raise table.error(header.line, "no row is a layer; each of those has a kind, and no operator")
-    table.note_like_tenants(positions)
+    table.note_doubtful_tenants(positions, no_tenant)
     edges = _edges(header, layers, listed) if "predecessors" in header.columns else None
     return LayerTable(layers, notices, edges, _operators(header, numbers, operator_rows, layers))
 

@@ -89,6 +89,8 @@ def test_a_scenario_file_names_the_folder_whose_stated_bits_are_the_default(tmp_
     (tenant,) = read_scenario(tmp_path / "chat.toml").tenants
     assert (tenant.name, tenant.prompt, tenant.workload.layers[0].weight_bits) == ("llama", (4, 9), 4)
     assert read_workload(tmp_path / "llama", weight_bits=2).layers[0].weight_bits == 2
+    (tmp_path / "llama" / "below").mkdir()
+    assert read_workload(tmp_path / "llama" / "below" / ".." / "config.json").name == "llama"
 
 
 def test_a_size_that_is_left_to_the_familys_default_gets_a_notice(tmp_path):

@@ -119,15 +119,24 @@ def test_repeated_names_pair_up_in_order(read):
 
 
 @pytest.mark.parametrize(
-    ("slip", "notice"),
-    [("", "rows with no tenant belong to 'costs' (line 3)"), ("Camera", "'camera' and 'Camera' are two")],
+    ("slip", "cause"),
+    [("", r"rows with no tenant belong to 'jobs' \(line 3\)"), ("Camera", "'camera' and 'Camera'")],
 )
-def test_a_job_that_a_slip_takes_from_its_tenant_is_mentioned(tmp_path, slip, notice):
-    rows = f"job,tenant,core_type,latency_us,bytes\nstem,camera,npu,1,1\nhead,{slip},npu,2,2\n"
-    scenario = Scenario([Tenant("camera", costs=saved(tmp_path, rows, "costs.csv"))])
-    instance = scenario.instance(Platform([Core(name="npu")], 8))
-    assert instance.job_names == ("stem",)
-    assert notice in instance.notices[0]
+@pytest.mark.parametrize(
+    ("key", "rows"),
+    [
+        ("costs", "job,tenant,core_type,latency_us,bytes\nstem,camera,npu,1,1\nhead,{},npu,2,2\n"),
+        ("model", "name,tenant,kind,out_channels,in_channels\nstem,camera,fc,8,8\nhead,{},fc,4,8\n"),
+    ],
+)
+def test_a_tenant_never_runs_without_a_job_that_a_slip_took_from_it(tmp_path, key, rows, slip, cause):
+    def instance(owner):
+        scenario = Scenario([Tenant("camera", **{key: saved(tmp_path, rows.format(owner), "jobs.csv")})])
+        return scenario.instance(Platform([Core("nvdla", 8, 8, name="npu")], 8), jobs="layers")
+
+    assert (instance("camera").job_names, instance("other").job_names) == (("stem", "head"), ("stem",))
+    with pytest.raises(InputError, match=cause):
+        instance(slip)
 
 
 def test_rows_for_absent_core_types_are_mentioned(read):

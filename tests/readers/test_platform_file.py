@@ -147,3 +147,9 @@ def test_a_written_platform_reads_back_equal(tmp_path):
     )
     write_platform(tmp_path / "chip.toml", chip, "two\nlines\x00")
     assert resolve_platform(tmp_path / "chip.toml") == chip
+
+
+def test_no_file_is_written_that_would_not_read_back(tmp_path):
+    with pytest.raises(InputError, match="only a name, and no port"):
+        write_platform(tmp_path / "chip.toml", Platform([Core(name="npu", port=2)], 8))
+    assert not (tmp_path / "chip.toml").exists()

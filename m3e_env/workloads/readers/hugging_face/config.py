@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -34,7 +35,8 @@ _EXPERTS = re.compile(r"(moe_)?(num|n)_\w*experts")
 def read_config(path: Path, text: str, options: Mapping[str, int]) -> Workload:
     """A prompt of `sequence_length` tokens, or one token with a `context`."""
     settings = _settings(path, text)
-    name = (path.absolute().parent.name if path.name.lower().startswith("config.") else "") or path.stem
+    folder = Path(os.path.normpath(path.absolute())).parent  # a hub's cache links the file to a nameless blob
+    name = (folder.name if path.name.lower().startswith("config.") else "") or path.stem
     with errors_at(path):
         for option, value in options.items():
             if option not in _OPTIONS:
