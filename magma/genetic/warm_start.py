@@ -110,7 +110,9 @@ def _cost_profiles(instance: Instance) -> Floats:
 def _next_twins(instance: Instance) -> Ints:
     """Each core's successor in a ring of the cores that take the same jobs, at the same costs."""
     every_table = instance.latency, instance.demand, instance.energy, instance.allowed
-    core_kind, _ = kinds_of(np.vstack([table for table in every_table if table is not None]).T)
+    core_kind, _ = kinds_of(
+        np.vstack([table for table in every_table if table is not None], dtype=np.float64).T
+    )
     following = np.empty(instance.num_cores, np.int64)
     for kind in np.unique(core_kind):
         ring = np.flatnonzero(core_kind == kind)
