@@ -23,12 +23,8 @@ METHODS = ["lpt", "magma", f"{SOLVERS}:guess", f"{SOLVERS}:crashes"]
 CLIENT = """
 import sys
 from m3e_bench.runner import run_benchmark
-from m3e_env import InputError
 from tests.runner.helpers import run_realtime, run_small_design, small_cases
 on_ray = {"ray_address": sys.argv[1], "workers": 1}
-run_benchmark(small_cases(1), sys.argv[2:], "on-ray", seeds=2, samples=300, **on_ray)
-run_realtime("realtime-on-ray", **on_ray)
-run_small_design("design-on-ray", **on_ray)
 """
 
 
@@ -37,39 +33,50 @@ def start_on_loopback(*arguments, home):
     return start_python(*arguments, cwd=home, HOME=str(home), **settings)  # Ray keeps its token in HOME
 
 
-@pytest.fixture
-def cluster(tmp_path):
+@pytest.fixture(scope="module")
+def as_a_client(tmp_path_factory):
+    """Runs a program that has the options `on_ray`, and gives the folder that it ran in."""
+    home = tmp_path_factory.mktemp("ray")
+
+    def run(program):
+        client = start_on_loopback("-c", CLIENT + program, address, home=home)
+        try:
+            errors = client.communicate(timeout=300)[1]
+        finally:
+            client.kill()
+        assert client.returncode == 0, errors
+        return home
+
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as short:  # a socket's path must be short
-        head = start_on_loopback(Path(__file__).with_name("ray_head.py"), short, home=tmp_path)
+        head = start_on_loopback(Path(__file__).with_name("ray_head.py"), short, home=home)
         try:
             address = head.stdout.readline().strip()
             assert address.startswith("127.0.0.1:"), address or head.stderr.read()
-            yield address
+            yield run
         finally:
             head.communicate(timeout=120)
 
 
-def test_a_ray_cluster_gives_the_rows_that_this_machine_gives(cluster, tmp_path):
-    client = start_on_loopback("-c", CLIENT, cluster, *METHODS, home=tmp_path)
-    try:
-        errors = client.communicate(timeout=300)[1]
-    finally:
-        client.kill()
-    assert client.returncode == 0, errors
-    on_ray = load_run(tmp_path / "on-ray")
+def test_a_ray_cluster_gives_the_rows_that_this_machine_gives(as_a_client, tmp_path):
+    there = as_a_client(f"run_benchmark(small_cases(1), {METHODS!r}, 'out', seeds=2, samples=300, **on_ray)")
+    on_ray = load_run(there / "out")
     with in_process():
-        here = run_benchmark(small_cases(1), METHODS[:3], tmp_path / "here", seeds=2, samples=300)
-        streams = run_realtime(tmp_path / "realtime")
-        run_small_design(tmp_path / "design")
+        here = run_benchmark(small_cases(1), METHODS[:3], tmp_path, seeds=2, samples=300)
     assert untimed(on_ray)[:6] == untimed(here)
     assert [row.status for row in on_ray.rows] == ["ok"] * 6 + ["failed"] * 2
     assert "Ray" in on_ray.hardware["cluster"]
 
-    assert untimed(load_run(tmp_path / "realtime-on-ray")) == untimed(streams)
+
+def test_so_it_does_for_streams_and_for_a_design(as_a_client, tmp_path):
+    there = as_a_client("run_realtime('realtime', **on_ray); run_small_design('design', **on_ray)")
+    with in_process():
+        streams = run_realtime(tmp_path / "realtime")
+        run_small_design(tmp_path / "design")
+    assert untimed(load_run(there / "realtime")) == untimed(streams)
     assert {row.status for row in streams.rows} == {"ok"}
 
-    there, local = ((tmp_path / name / "trials.jsonl").read_text() for name in ("design-on-ray", "design"))
-    assert there == local and local.count("\n") > 16
+    on_ray, local = ((folder / "design" / "trials.jsonl").read_text() for folder in (there, tmp_path))
+    assert on_ray == local and local.count("\n") > 16
 
 
 def test_an_address_where_nothing_listens_is_refused(tmp_path):
