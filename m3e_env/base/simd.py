@@ -215,3 +215,21 @@ def any_of(typing_context: Any, flags: Any) -> Any:
 
 # What numba finds by type, so that no kernel's code names it. The cache of kernels must still watch it.
 DEFINITIONS = (_define, _invert, _field, _Fields.generic_resolve, _VectorModel.__init__)
+
+
+@instruction
+def prefetch(typing_context: Any, array: Any, index: Any, lines: Any) -> Any:
+    """Begin to bring so many cache `lines`, a constant, from `array[index]` on. Any index is safe."""
+    if not isinstance(lines, types.IntegerLiteral):
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        held, flag = context.make_array(array)(context, builder, arguments[0]), ir.IntType(32)
+        offset = builder.mul(arguments[1], builder.extract_value(held.strides, 0))
+        first = builder.gep(builder.bitcast(held.data, cgutils.voidptr_t), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [first.type, flag, flag, flag])
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [first.type], kind)
+        for line in range(lines.literal_value):
+            builder.call(hint, [builder.gep(first, [flag(64 * line)]), flag(0), flag(3), flag(1)])
+
+    return types.void(array, types.int64, lines), generate

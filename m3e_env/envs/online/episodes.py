@@ -11,8 +11,9 @@ import numpy as np
 
 from m3e_env.base.arrays import Flags, Floats, Ints
 from m3e_env.base.checks import MAX_EDGES, check_memory, whole_number
-from m3e_env.base.compiled import kernel, of_fixed_types
+from m3e_env.base.compiled import inner, kernel, of_fixed_types
 from m3e_env.base.errors import InputError, notify
+from m3e_env.base.simd import prefetch
 from m3e_env.envs.episodes import BaseEpisodes, HeldEpisodeMapping, Observations
 from m3e_env.envs.online.dynamics import act, begin, fill_offer
 from m3e_env.envs.online.extended import (
@@ -323,6 +324,8 @@ def _step(
     for index in range(low, high):
         if table != NONE:
             begin(state, tables, index, table)
+        if index + 1 < high:
+            _fetch(state, tables, index + 1)
         view = view_of(state, tables, index)
         rewards[index] = 0.0
         if view.episode.done < view.episode.jobs and actions[index] != _ONLY_OBSERVE:
@@ -333,6 +336,25 @@ def _step(
             observe_extended(view, estimates, observations[index])
         finished += view.episode.done == view.episode.jobs
     return finished
+
+
+@inner
+def _fetch(state: State, tables: Tables, index: int) -> None:
+    """What an episode's step will read. A large batch's tables do not stay in the cache."""
+    episode: Episode = state.episodes[index]
+    rows, pairs, terms = tables.rows[episode.table], tables.pairs[episode.table], tables.terms[episode.table]
+    for slot in range(episode.offered):
+        prefetch(rows, state.offer[index, slot], 2)
+        prefetch(pairs, state.offer[index, slot], 3)
+    for place in range(episode.rivals):
+        request = state.rivals[index, place].request
+        prefetch(terms, request, 3)
+        prefetch(state.requests[index], request, 2)
+    for core in range(episode.cores):
+        job = state.cores[index, core].job
+        prefetch(rows, job, 3)
+        prefetch(state.jobs[index], job, 2)
+        prefetch(pairs, job, 6)
 
 
 _plain_step, _extended_step = of_fixed_types(_step), of_fixed_types(_step)
