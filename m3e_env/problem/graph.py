@@ -92,7 +92,7 @@ def graph_from_arrays(
     )
     _complete(graph, edges.T.copy(), shortest.copy())
     for array in graph:
-        array.setflags(False)  # read-only. By keyword, this takes twice as long
+        array.setflags(write=False)
     return graph
 
 
