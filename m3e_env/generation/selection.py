@@ -74,11 +74,13 @@ def _own_rows(
                 f"let it follow that tenant with after = {shown(owners[first])}, or remove the predecessor"
             )
     rows = [row for row, owner in enumerate(owners) if owner == name]
+    if not rows:
+        return rows
     # Where other rows may be meant as its own too, it would run without them.
-    for notice in notices if rows else ():
+    for notice in notices:
         if NO_TENANT in notice:
             raise InputError(f"{notice[notice.index(NO_TENANT) :]}; give each its tenant")
-    for owner in dict.fromkeys(owners) if rows else ():
+    for owner in dict.fromkeys(owners):
         if owner != name and loosely_spelled(owner) == loosely_spelled(name):
             raise InputError(
                 f"it has the tenants {shown(name)} and {shown(owner)}; spell them alike, or far apart"
